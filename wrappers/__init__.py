@@ -1,0 +1,1 @@
+"""Environments, turned into one batched and padded contract. Nothing here imports torch."""

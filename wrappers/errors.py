@@ -1,0 +1,16 @@
+"""The error for input that the user can correct."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UsageError(ValueError):
+    """A wrong name, path, setting or environment. The message is one line: the cause and what would work."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> UsageError:
+    """The error for a name that is not among `known`, with the nearest names or else all of them."""
+    choices = sorted(known)
+    nearest = get_close_matches(name, choices, n=3)
+    hint = f"did you mean {' or '.join(nearest)}?" if nearest else f"choose from {', '.join(choices)}."
+    return UsageError(f"unknown {kind} {name!r}: {hint} {advice}".strip())

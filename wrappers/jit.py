@@ -1,0 +1,23 @@
+"""Numba kernels that are compiled once and kept on disk."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+
+_SOURCES = sorted(Path(__file__).parent.glob("smac/**/*.py"))
+_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
+
+
+def cached_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    # Numba only notices edits to the kernel's own file, not to the files of its helpers and constants.
+    # It names the cache after the function, so the digest of all those files goes into the name.
+    function.__qualname__ += f"_{_DIGEST}"
+    return njit(cache=True, nogil=True, error_model="numpy")(function)
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that kernels call. It is compiled into them, and so needs no cache of its own."""
+    return njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True)(function)

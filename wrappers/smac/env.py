@@ -1,0 +1,181 @@
+"""SMAC as a PettingZoo parallel environment, over any back end with `StarCraft2Env`'s interface."""
+
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+from ..errors import UsageError
+from .drawing import draw_battle
+from .entities import LONGEST_COOLDOWN, EntityFormat
+from .game import game_class, start_episode
+from .layout import FIRST_TARGET, NO_OP, STOP
+from .maps import find_scenario
+from .options import check_options
+from .sim.batch import SimBatch
+from .sim.single import SmacSim
+
+_OWN_OPTIONS = ("flat", "keep_dead", "max_allies", "max_enemies", "render_mode")
+_SIMULATED_BATCH = 128
+
+
+class SmacEnv(ParallelEnv):
+    """A SMAC map, in StarCraft II or in the simulator. `docs/smac.md` describes the observations.
+
+    flat: give SMAC's own vectors, with the action mask in the infos.
+    keep_dead: dead agents stay in `agents` until the episode ends, with no-op as their only action.
+    max_allies, max_enemies: pad entities and actions, so that several maps share one space.
+    options: passed to the back end.
+    """
+
+    metadata: ClassVar = {"name": "smac", "render_modes": ["rgb_array"], "render_fps": 8, "is_parallelizable": True}
+
+    def __init__(
+        self,
+        map_name: str,
+        *,
+        simulated: bool,
+        flat: bool = False,
+        keep_dead: bool = False,
+        max_allies: int | None = None,
+        max_enemies: int | None = None,
+        render_mode: str | None = None,
+        **options: Any,
+    ) -> None:
+        check_options(options, simulated=simulated, others=_OWN_OPTIONS)
+        if not (isinstance(flat, bool) and isinstance(keep_dead, bool)):
+            raise UsageError(f"flat and keep_dead are True or False, not {flat!r} and {keep_dead!r}")
+        if flat and (max_allies or max_enemies):
+            raise UsageError("max_allies and max_enemies pad entity rows, and flat=True has none: drop one")
+        if render_mode not in (None, "rgb_array"):
+            raise UsageError(f"render_mode={render_mode!r} is not supported: use 'rgb_array'")
+        self.scenario = find_scenario(map_name)
+        self.simulated, self.flat, self.keep_dead, self.render_mode = simulated, flat, keep_dead, render_mode
+        self.form = EntityFormat(self.scenario, max_allies, max_enemies)
+        back_end = SmacSim if simulated else game_class(self.scenario.name)
+        # Only with continuing_episode does SMAC tell a time-out from a defeat.
+        self._new_game = partial(back_end, map_name=self.scenario.name, continuing_episode=True, **options)
+        self.game: Any = None
+        self._seeds = np.random.default_rng()
+
+        self.possible_agents = [f"{unit.name}_{slot}" for slot, unit in enumerate(self.scenario.allies)]
+        self.agents: list[str] = []
+        self._slots = {agent: slot for slot, agent in enumerate(self.possible_agents)}
+        layout = self.form.layout
+        seen = spaces.Box(-1, 1, (layout.obs_size,), np.float32) if flat else self.form.observation_space()
+        self.observation_spaces = dict.fromkeys(self.possible_agents, seen)
+        self.action_spaces = {agent: spaces.Discrete(self.form.actions) for agent in self.possible_agents}
+        flat_state = spaces.Box(-1, LONGEST_COOLDOWN, (layout.state_size,), np.float32)
+        self.state_space = flat_state if flat else self.form.state_space()
+
+        # What `Task` looks for. A subclass may change the rules, which the native batch would skip.
+        plain = simulated and not (flat or keep_dead) and type(self) is SmacEnv
+        self.native_batch = partial(SimBatch, self.form) if plain else None
+        self.batch_size = _SIMULATED_BATCH if plain else None if simulated else 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy starts without a game: a running StarCraft II can't be shared."""
+        return {**vars(self), "game": None, "agents": []}
+
+    def observation_space(self, agent: str) -> spaces.Space:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
+        if seed is not None:
+            self._seeds = np.random.default_rng(seed)
+        # SMAC fixes its seed at launch. And until it has finished an episode, each of its resets
+        # launches one more game and shrinks the rewards. Both cases need a new one.
+        if seed is not None or self.game is None or not self._has_finished:
+            self.close()
+            self.game = self._new_game(seed=int(self._seeds.integers(2**31)))
+            self._has_finished = False
+        start_episode(self.game)
+        self.agents = list(self.possible_agents)
+        self._steps, self._actions = 0, [NO_OP] * len(self.agents)
+        return self._observe({})
+
+    def step(self, actions: dict[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
+        if not self.agents:
+            raise UsageError("no episode is running: call reset() before step()")
+        illegal = self._take(actions)
+        reward, ended, info = self.game.step(list(self._actions))
+        self._steps += 1
+        crashed = ended and not info  # SMAC has restarted the game; that is no defeat
+        cut_off = crashed or bool(info.pop("episode_limit", False))
+        self._has_finished |= ended and not crashed
+        observations, infos = self._observe(info)
+        terminations, truncations = {}, {}
+        for agent in self.agents:
+            infos[agent]["illegal_action"] = agent in illegal
+            left = bool(self._legal[self._slots[agent], NO_OP]) and not self.keep_dead
+            terminations[agent] = left or (ended and not cut_off)
+            truncations[agent] = cut_off and not left
+        rewards = dict.fromkeys(self.agents, float(reward))
+        self.agents = [agent for agent in self.agents if not (terminations[agent] or truncations[agent])]
+        return observations, rewards, terminations, truncations, infos
+
+    def state(self) -> np.ndarray:
+        """One row a unit, zero for the dead and for padding; or, with `flat`, SMAC's own vector."""
+        flat = self._flat_state()
+        return flat if self.flat else self.form.state(flat[None])[0]
+
+    def render(self) -> np.ndarray:
+        flat = self._flat_state()
+        if self.simulated:
+            return self.game.render()
+        # The game doesn't say whom the enemy shoots, so only the agents' orders are drawn.
+        shots = [
+            (slot, action - FIRST_TARGET + (0 if self.scenario.allies[slot].heals else len(self._actions)))
+            for slot, action in enumerate(self._actions)
+            if action >= FIRST_TARGET
+        ]
+        return draw_battle(EntityFormat(self.scenario), flat, shots, f"{self.scenario.name}   step {self._steps}")
+
+    def close(self) -> None:
+        if self.game is not None:
+            self.game.close()
+        self.game, self.agents = None, []
+
+    def _flat_state(self) -> np.ndarray:
+        if self.game is None:
+            raise UsageError("there is no battle yet: call reset() first")
+        return np.asarray(self.game.get_state(), np.float32)
+
+    def _take(self, actions: dict[str, Any]) -> set[str]:
+        """Set the joint action, with stop for each illegal one. Returns the agents that gave those."""
+        illegal = set()
+        self._actions = [NO_OP] * len(self.possible_agents)
+        for agent in self.agents:
+            if agent not in actions:
+                raise UsageError(f"step() has no action for {agent!r}: give one for each of env.agents")
+            slot, action = self._slots[agent], int(np.asarray(actions[agent]).item())
+            legal = self._legal[slot]
+            if not (0 <= action < len(legal) and legal[action]):
+                illegal.add(agent)
+                action = STOP if legal[STOP] else NO_OP
+            self._actions[slot] = action
+        return illegal
+
+    def _observe(self, info: dict[str, Any]) -> tuple[dict, dict]:
+        flat = np.asarray(self.game.get_obs(), np.float32)
+        self._legal = np.asarray(self.game.get_avail_actions(), bool)
+        slots = {agent: self._slots[agent] for agent in self.agents}
+        if self.flat:
+            masks = self._legal.astype(np.int8)
+            infos = {agent: {**info, "action_mask": masks[slot]} for agent, slot in slots.items()}
+            return {agent: flat[slot] for agent, slot in slots.items()}, infos
+        view = self.form.view(flat[None], self._legal[None])
+        columns = {
+            "observation": view.own[0],
+            "action_mask": view.action_mask[0].view(np.int8),
+            "entities": view.entities[0],
+            "entity_mask": view.entity_mask[0].view(np.int8),
+            "action_entity": view.action_entity[0],
+        }
+        observations = {agent: {key: rows[slot] for key, rows in columns.items()} for agent, slot in slots.items()}
+        return observations, {agent: dict(info) for agent in slots}

@@ -1,0 +1,48 @@
+"""Which of `StarCraft2Env`'s options each back end can honour."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import UsageError, unknown
+
+# These change the flat vectors, or who acts; only SMAC's defaults are read.
+_LAYOUT = {
+    "obs_all_health": True,
+    "obs_own_health": True,
+    "obs_last_action": False,
+    "obs_pathing_grid": False,
+    "obs_terrain_height": False,
+    "obs_instead_of_state": False,
+    "obs_timestep_number": False,
+    "state_last_action": True,
+    "state_timestep_number": False,
+    "heuristic_ai": False,
+    "heuristic_rest": False,
+}
+# The game takes any value; the simulator plays SMAC's defaults.
+_RULES = {
+    "step_mul": 8,
+    "move_amount": 2,
+    "difficulty": "7",
+    "reward_sparse": False,
+    "reward_only_positive": True,
+    "reward_death_value": 10,
+    "reward_win": 200,
+    "reward_defeat": 0,
+    "reward_negative_scale": 0.5,
+    "reward_scale": True,
+    "reward_scale_rate": 20,
+}
+_NO_EFFECT_ON_PLAY = ("game_version", "replay_dir", "replay_prefix", "window_size_x", "window_size_y", "debug")
+
+
+def check_options(options: Mapping[str, Any], *, simulated: bool, others: tuple[str, ...] = ()) -> None:
+    """Refuse by name what would otherwise be ignored or misread. `others` are the caller's own options."""
+    fixed = _LAYOUT | _RULES if simulated else _LAYOUT
+    known = [*_LAYOUT, *_RULES, *_NO_EFFECT_ON_PLAY, *others]
+    for name, value in options.items():
+        if name not in known:
+            raise unknown("SMAC option", name, known)
+        if name in fixed and value != fixed[name] and str(value) != fixed[name]:
+            where = "the simulator" if simulated else "this wrapper"
+            raise UsageError(f"{name}={value!r} is not supported: {where} works with {name}={fixed[name]!r}")
