@@ -4,7 +4,7 @@ import importlib
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import pettingzoo
 from pettingzoo import AECEnv, ParallelEnv
@@ -12,16 +12,12 @@ from pettingzoo.env_registry.exceptions import FailedToImport, PettingZooRegistr
 from pettingzoo.utils.conversions import aec_to_parallel
 
 from .errors import UsageError, unknown
+from .recipe import Recipe
 
-_FORMS = "Names look like smacsim/3m, smac/3m, mpe/simple_spread-v4, package.module or package.module:function."
+_FORMS = (
+    "Names look like smacsim/3m, smac/3m, mpe/simple_spread-v4, package.module or package.module:function."
+)
 _RECIPE = "pettingtimat_recipe"
-
-
-class Recipe(NamedTuple):
-    """What `make` was given."""
-
-    name: str
-    args: dict[str, Any]
 
 
 def make(name: str, /, **args: Any) -> ParallelEnv:
@@ -96,7 +92,9 @@ def _imported(name: str) -> Callable[..., Any]:
         factory = getattr(module, candidate, None)
         if callable(factory):
             return factory
-    offered = [key for key, value in vars(module).items() if inspect.isroutine(value) or inspect.isclass(value)]
+    offered = [
+        key for key, value in vars(module).items() if inspect.isroutine(value) or inspect.isclass(value)
+    ]
     raise unknown(f"function in {module_name}", wanted[0], offered or ["a module that defines one"])
 
 

@@ -34,9 +34,13 @@ class ParallelBatch:
         done, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
         self.lengths += 1
         for row, env in enumerate(self.envs):
-            seen, rewards, terminations, truncations, infos = env.step(self.team.read(actions[row], env.agents))
+            seen, rewards, terminations, truncations, infos = env.step(
+                self.team.read(actions[row], env.agents)
+            )
             reward[row] = self._team_reward(rewards)
-            playing = [agent for agent in env.agents if not (terminations.get(agent) or truncations.get(agent))]
+            playing = [
+                agent for agent in env.agents if not (terminations.get(agent) or truncations.get(agent))
+            ]
             if playing and self.lengths[row] != self.max_steps:
                 self._write(moment, row, playing, seen, infos)
                 continue

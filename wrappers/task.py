@@ -2,14 +2,13 @@
 
 import copy
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from pettingzoo import ParallelEnv
 
 from .contract import EnvBatch
-from .errors import UsageError
 from .names import as_parallel, build, make, recipe_of
 from .parallel import ParallelBatch
 from .spaces import StateSpace, TeamSpaces
@@ -21,15 +20,12 @@ PYTHON_BATCH = 32
 class Task:
     """Reads the spaces of `env` once, and makes batches of it. An instance is copied if it can be."""
 
-    def __init__(self, env: EnvLike, args: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, env: EnvLike) -> None:
         self._new: Callable[[], ParallelEnv] | None
         if isinstance(env, str) or callable(env):
-            args = args or {}
-            self._new = partial(make, env, **args) if isinstance(env, str) else partial(build, env, args, "it")
+            self._new = partial(make, env) if isinstance(env, str) else partial(build, env, {}, "the factory")
             self.sample = self._new()
             self.sample.close()  # only its spaces are read
-        elif args:
-            raise UsageError("environment arguments go with a name or a factory, not with an instance")
         else:
             self.sample = as_parallel(env, "the environment")
             self._new = _copier(self.sample)
@@ -37,9 +33,18 @@ class Task:
         self.team = TeamSpaces.of(self.sample)
         self.state = StateSpace(self.sample, self.team.spec).sizes
 
+    @classmethod
+    def of(cls, env: "EnvLike | Task") -> "Task":
+        return env if isinstance(env, Task) else cls(env)
+
     @property
     def copyable(self) -> bool:
         return self._new is not None
+
+    @property
+    def simulated(self) -> bool:
+        """Whether results come from the built-in simulator, however it is wrapped."""
+        return getattr(self.sample.unwrapped, "metadata", {}).get("name") == "smacsim"
 
     @property
     def usual_size(self) -> int:
@@ -50,7 +55,7 @@ class Task:
         """`size` new environments; or the user's own instance alone, if it can't be copied."""
         native = self._own("native_batch")
         if native is not None:
-            return native(size, sum_rewards)
+            return native(size, sum_rewards, max_steps)
         envs = [self._new() for _ in range(size)] if self._new else [self.sample]
         return ParallelBatch(envs, sum_rewards=sum_rewards, max_steps=max_steps, owned=self.copyable)
 

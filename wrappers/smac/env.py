@@ -1,7 +1,7 @@
 """SMAC as a PettingZoo parallel environment, over any back end with `StarCraft2Env`'s interface."""
 
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -30,8 +30,6 @@ class SmacEnv(ParallelEnv):
     options: passed to the back end.
     """
 
-    metadata: ClassVar = {"name": "smac", "render_modes": ["rgb_array"], "render_fps": 8, "is_parallelizable": True}
-
     def __init__(
         self,
         map_name: str,
@@ -51,6 +49,13 @@ class SmacEnv(ParallelEnv):
             raise UsageError("max_allies and max_enemies pad entity rows, and flat=True has none: drop one")
         if render_mode not in (None, "rgb_array"):
             raise UsageError(f"render_mode={render_mode!r} is not supported: use 'rgb_array'")
+        name = "smacsim" if simulated else "smac"
+        self.metadata = {
+            "name": name,
+            "render_modes": ["rgb_array"],
+            "render_fps": 8,
+            "is_parallelizable": True,
+        }
         self.scenario = find_scenario(map_name)
         self.simulated, self.flat, self.keep_dead, self.render_mode = simulated, flat, keep_dead, render_mode
         self.form = EntityFormat(self.scenario, max_allies, max_enemies)
@@ -134,7 +139,9 @@ class SmacEnv(ParallelEnv):
             for slot, action in enumerate(self._actions)
             if action >= FIRST_TARGET
         ]
-        return draw_battle(EntityFormat(self.scenario), flat, shots, f"{self.scenario.name}   step {self._steps}")
+        return draw_battle(
+            EntityFormat(self.scenario), flat, shots, f"{self.scenario.name}   step {self._steps}"
+        )
 
     def close(self) -> None:
         if self.game is not None:
@@ -177,5 +184,7 @@ class SmacEnv(ParallelEnv):
             "entity_mask": view.entity_mask[0].view(np.int8),
             "action_entity": view.action_entity[0],
         }
-        observations = {agent: {key: rows[slot] for key, rows in columns.items()} for agent, slot in slots.items()}
+        observations = {
+            agent: {key: rows[slot] for key, rows in columns.items()} for agent, slot in slots.items()
+        }
         return observations, {agent: dict(info) for agent in slots}

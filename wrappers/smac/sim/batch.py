@@ -1,5 +1,7 @@
 """Simulated battles as an `EnvBatch`, with no Python work for each battle or agent."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ...contract import Moment, State, Step
@@ -9,11 +11,14 @@ from .battles import Battles, Flat
 
 
 class SimBatch:
-    def __init__(self, form: EntityFormat, size: int, sum_rewards: bool) -> None:
+    def __init__(self, form: EntityFormat, size: int, sum_rewards: bool, max_steps: int | None) -> None:
         self.form, self.size, self.sum_rewards = form, size, sum_rewards
+        self.scenario = replace(
+            form.scenario, limit=min(form.scenario.limit, max_steps or form.scenario.limit)
+        )
 
     def reset(self, seeds: np.ndarray) -> Moment:
-        self.battles = Battles(self.form.scenario, seeds)
+        self.battles = Battles(self.scenario, seeds)
         self.battles.restart(np.ones(self.size, bool))
         return self._now()
 
@@ -41,4 +46,6 @@ class SimBatch:
 
     def _moment(self, flat: Flat) -> Moment:
         no_features = np.zeros((len(flat.states), 0), np.float32)
-        return Moment(self.form.view(flat.observations, flat.masks), State(no_features, self.form.state(flat.states)))
+        return Moment(
+            self.form.view(flat.observations, flat.masks), State(no_features, self.form.state(flat.states))
+        )

@@ -38,7 +38,9 @@ class Battles:
     def step(self, actions: np.ndarray) -> None:
         """Play (B, N) actions, which must be legal: the kernels check no bounds. See `outcomes` afterwards."""
         self.last_actions[:] = actions
-        step_battles(self.units, self.outcomes, self.last_actions, self.start, self.terrain, self.scenario.limit)
+        step_battles(
+            self.units, self.outcomes, self.last_actions, self.start, self.terrain, self.scenario.limit
+        )
 
     def observe(self, rows: np.ndarray | slice = slice(None)) -> Flat:
         layout, units = self.layout, self.units[rows]

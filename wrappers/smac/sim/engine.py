@@ -101,7 +101,12 @@ def _can_fight(units: np.ndarray, enemy: bool) -> bool:
 
 @cached_kernel
 def step_battles(
-    fields: np.ndarray, battles: np.ndarray, actions: np.ndarray, start: np.ndarray, terrain: Terrain, limit: int
+    fields: np.ndarray,
+    battles: np.ndarray,
+    actions: np.ndarray,
+    start: np.ndarray,
+    terrain: Terrain,
+    limit: int,
 ) -> None:
     """Play the (B, N) legal `actions` on the (B, units) `fields`, and leave the outcomes in `battles`."""
     allies = actions.shape[1]

@@ -45,7 +45,9 @@ def _write_mask(legal: np.ndarray, units: np.ndarray, agent: int, levels: np.nda
 
 
 @helper
-def _write_observation(flat: np.ndarray, legal: np.ndarray, units: np.ndarray, agent: int, layout: Layout) -> None:
+def _write_observation(
+    flat: np.ndarray, legal: np.ndarray, units: np.ndarray, agent: int, layout: Layout
+) -> None:
     unit = units[agent]
     for move in range(len(MOVES)):
         flat[move] = legal[FIRST_MOVE + move]

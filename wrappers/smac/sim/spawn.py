@@ -53,7 +53,10 @@ def _spots(kind: UnitType, centre: Point) -> list[Point]:
 
 def _fits(scenario: Scenario, kind: UnitType, spot: Point, placed: list[tuple[UnitType, Point]]) -> bool:
     x, y = spot
-    if not (0 <= x < MAP_SIZE and 0 <= y < MAP_SIZE) or ground_levels(scenario.terrain)[int(y), int(x)] == VOID:
+    if (
+        not (0 <= x < MAP_SIZE and 0 <= y < MAP_SIZE)
+        or ground_levels(scenario.terrain)[int(y), int(x)] == VOID
+    ):
         return False
     return all(
         math.dist(spot, at) > kind.radius + other.radius - _OVERLAP - 1e-6

@@ -1,0 +1,146 @@
+"""Flags, made from the settings classes, and their merging with a `--config` file."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ..config import read_config
+from ..settings import (
+    EvalSettings,
+    HappoSettings,
+    ModelSettings,
+    OfflineSettings,
+    PlaySettings,
+    Settings,
+    kind_of,
+    setting,
+)
+from ..wrappers.errors import UsageError, unknown
+
+
+@dataclass(frozen=True)
+class RunOptions(Settings):
+    out: str | None = setting(None, "the run's folder (default: a new one under runs/)")
+    resume: bool = setting(False, "go on from the checkpoint in --out, with the run's own settings")
+    init: str | None = setting(None, "start from this run folder or policy file")
+
+
+@dataclass(frozen=True)
+class TrainOptions(RunOptions):
+    steps: int = setting(1_000_000, "environment steps in the whole run", 1)
+
+
+@dataclass(frozen=True)
+class PretrainOptions(RunOptions):
+    steps: int = setting(2_000, "gradient steps in the whole run", 1)
+
+
+@dataclass(frozen=True)
+class EvalOptions(Settings):
+    json: bool = setting(False, "print the result as JSON")
+
+
+@dataclass(frozen=True)
+class WatchOptions(Settings):
+    gif: str = setting("watch.gif", "the file to write")
+    max_steps: int = setting(500, "the episode is cut off after this many steps", 1, 5000)
+
+
+_POLICY = "policy", None, "a run folder or a .safetensors file"
+_ENV = "env", "?", "an environment, such as smacsim/3m or mpe/simple_spread-v4"
+_OWN_ENV = "env", "?", "an environment (default: the one that the policy was trained on)"
+_FILES = "files", "*", "HDF5 files of episodes, in pymarl's layout"
+_COMMANDS: dict[str, tuple[str, list[tuple[str, str | None, str]], list[type[Settings]]]] = {
+    "train": ("train online with HAPPO", [_ENV], [TrainOptions, ModelSettings, HappoSettings]),
+    "pretrain": (
+        "train offline on recorded episodes",
+        [_FILES],
+        [PretrainOptions, ModelSettings, OfflineSettings],
+    ),
+    "eval": ("measure a policy's return and win rate", [_POLICY, _OWN_ENV], [EvalOptions, EvalSettings]),
+    "watch": ("draw one episode as a GIF", [_POLICY, _OWN_ENV], [WatchOptions, PlaySettings]),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+
+def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
+    """The command, and only the options that the user gave, by flag or by file."""
+    root = _Parser(prog="pettingtimat", description="TIMAT team policies for PettingZoo and SMAC.")
+    commands = root.add_subparsers(dest="command", required=True, metavar="{" + ",".join(_COMMANDS) + "}")
+    for name, (summary, _, _) in _COMMANDS.items():
+        commands.add_parser(name, help=summary, add_help=False)
+    chosen, rest = root.parse_known_args(argv)
+    _, positionals, classes = _COMMANDS[chosen.command]
+    keys = [name for name, _, _ in positionals] + [name for kind in classes for name in kind.names()]
+    keys += ["env_arg"] * ("env" in keys)
+    namespace, extra = _command_parser(chosen.command, "env_arg" in keys).parse_known_intermixed_args(rest)
+    if extra and extra[0].startswith("-"):
+        raise unknown("option", extra[0].partition("=")[0], map(_flag, [*keys[len(positionals) :], "config"]))
+    if extra:
+        raise UsageError(f"unexpected argument {extra[0]!r} (see pettingtimat {chosen.command} --help)")
+    flags = {name: value for name, value in vars(namespace).items() if value not in (None, [])}
+    options = _from_file(Path(flags.pop("config")), keys) if "config" in flags else {}
+    if "env_arg" in flags:
+        flags["env_arg"] = options.get("env_arg", []) + flags["env_arg"]
+    options |= flags
+    for kind in classes:
+        kind.of(kind.pick(options))
+    return chosen.command, options
+
+
+def _command_parser(command: str, takes_env: bool) -> _Parser:
+    summary, positionals, classes = _COMMANDS[command]
+    parser = _Parser(prog=f"pettingtimat {command}", description=summary, allow_abbrev=False)
+    for name, count, text in positionals:
+        parser.add_argument(name, nargs=count, help=text)
+    parser.add_argument("--config", metavar="FILE", help="a TOML file with any of these settings; flags win")
+    if takes_env:
+        text = "an argument of the environment, such as N=5 or flat=True; repeat it for more"
+        parser.add_argument("--env-arg", action="append", metavar="KEY=VALUE", help=text)
+    for entry in (entry for kind in classes for entry in fields(kind)):
+        kind, choices = kind_of(entry)
+        text = entry.metadata["help"] + ("" if entry.default is None else f" (default: {entry.default})")
+        if kind is bool:
+            parser.add_argument(_flag(entry.name), action=argparse.BooleanOptionalAction, help=text)
+        else:
+            shown = "|".join(choices) or {int: "N", float: "X", str: "TEXT"}[kind]
+            parser.add_argument(
+                _flag(entry.name), type=str if kind is str else number, metavar=shown, help=text
+            )
+    return parser
+
+
+def number(text: str) -> float:
+    """Whole numbers stay exact, and 2e6 is as good as 2000000."""
+    try:
+        return int(text)
+    except ValueError:
+        return float(text)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _from_file(path: Path, keys: list[str]) -> dict[str, Any]:
+    if not path.is_file():
+        raise UsageError(f"no file at {path}: --config takes a TOML file, such as a run's settings.toml")
+    options = read_config(path)
+    if isinstance(options.get("env_arg"), dict):
+        options["env_arg"] = [f"{key}={value!r}" for key, value in options["env_arg"].items()]
+    for key, value in options.items():
+        if key not in keys:
+            raise unknown(f"key in {path}", key, keys)
+        if key == "env" and not isinstance(value, str):
+            raise UsageError(f'{path}: env is a name, as in env = "smacsim/3m", not {value!r}')
+        if key in ("env_arg", "files") and not (
+            isinstance(value, list) and all(isinstance(x, str) for x in value)
+        ):
+            raise UsageError(f'{path}: {key} is a list of text, as in {key} = ["...", "..."], not {value!r}')
+    return options

@@ -1,0 +1,136 @@
+"""What each command does with its options."""
+
+import itertools
+import json
+import re
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..config import SETTINGS_FILE, read_config
+from ..data.pymarl import recorded_map
+from ..policy import POLICY_FILE, TIMAT, load
+from ..settings import EvalSettings, HappoSettings, ModelSettings, OfflineSettings, PlaySettings
+from ..train.evaluate import evaluate
+from ..train.happo import HAPPO
+from ..train.offline import Offline
+from ..watch import record_gif
+from ..wrappers.errors import UsageError
+from ..wrappers.names import is_import_path, make
+from ..wrappers.recipe import Recipe
+from ..wrappers.task import Task
+from .arguments import EvalOptions, PretrainOptions, RunOptions, TrainOptions, WatchOptions
+
+Options = dict[str, Any]
+_PADDING = ("max_allies", "max_enemies")
+
+
+def run_train(given: Options) -> None:
+    saved = _saved(given)
+    known = Recipe.parse(saved["env"], saved.get("env_arg", [])) if "env" in saved else None
+    recipe, options = _recipe(given, known), saved | given
+    run = TrainOptions.of(TrainOptions.pick(options))
+    task, out = _task(recipe), run.out or _new_folder(recipe.name)
+    trainer = HAPPO(
+        _policy(run, options, task), task, out=out, resume=run.resume, **HappoSettings.pick(options)
+    )
+    last = trainer.learn(run.steps).metrics[-1:]
+    result = ""
+    if last and last[0]["eval_mean_return"] is not None:
+        figures = _figures(last[0]["eval_mean_return"], last[0]["eval_win_rate"])
+        result = f"; {figures} in {trainer.settings.eval_episodes} evaluation episodes"
+    print(f"{recipe}: {trainer.run.step:,} steps in {trainer.run.seconds:.0f} s{result}. Saved in {out}")
+
+
+def run_pretrain(given: Options) -> None:
+    options = _saved(given) | given
+    run, files = PretrainOptions.of(PretrainOptions.pick(options)), options.get("files")
+    if not files:
+        raise UsageError("name the files of episodes, as in: pettingtimat pretrain 3m.h5 --map 3m")
+    task = Task(f"smacsim/{recorded_map(Path(files[0]), options.get('map')).name}")
+    policy, out = _policy(run, options, task), run.out or _new_folder(Path(files[0]).stem)
+    trainer = Offline(policy, files, out=out, resume=run.resume, **OfflineSettings.pick(options)).learn(
+        run.steps
+    )
+    accuracy = trainer.measure().get("held_out_accuracy")
+    result = "no episodes held out" if accuracy is None else f"held-out accuracy {accuracy:.1%}"
+    print(f"{trainer.run.step:,} gradient steps in {trainer.run.seconds:.0f} s; {result}. Saved in {out}")
+
+
+def run_eval(options: Options) -> None:
+    policy = load(options["policy"])
+    recipe = _recipe(options, policy.recipe)
+    result = evaluate(policy, _task(recipe), **EvalSettings.pick(options))
+    if EvalOptions.of(EvalOptions.pick(options)).json:
+        print(json.dumps(asdict(result)))
+    else:
+        figures, mode = _figures(result.mean_return, result.win_rate), _mode(result.deterministic)
+        print(f"{recipe}: {figures}, length {result.mean_length:.1f} over {result.episodes} episodes, {mode}")
+
+
+def run_watch(options: Options) -> None:
+    policy, watch = load(options["policy"]), WatchOptions.of(WatchOptions.pick(options))
+    recipe, play = _recipe(options, policy.recipe), PlaySettings.of(PlaySettings.pick(options))
+    env = make(recipe.name, **{**recipe.args, "render_mode": "rgb_array"})
+    steps = record_gif(policy, env, Path(watch.gif), play, watch.max_steps)
+    print(f"{recipe}: drew {steps} steps, {_mode(play.deterministic)}, in {watch.gif}")
+
+
+def _saved(given: Options) -> Options:
+    """The settings of the run that is being resumed, if there is one."""
+    if not given.get("resume"):
+        return {}
+    if "out" not in given:
+        raise UsageError("--resume needs --out, the folder of the run")
+    file = Path(given["out"], SETTINGS_FILE)
+    return read_config(file) if file.is_file() else {}
+
+
+def _recipe(given: Options, known: Recipe | None) -> Recipe:
+    """The environment that the user names, with the `known` one's arguments where they apply."""
+    name = given.get("env")
+    if name is None:
+        if known is None:
+            raise UsageError("name an environment, such as smacsim/3m or mpe/simple_spread-v4")
+        if is_import_path(known.name):  # a file that someone else made must not choose what code runs
+            raise UsageError(
+                f"this run's environment is the Python code {known.name}: name it again to run it"
+            )
+        name = known.name
+    inherited = {}
+    if known and known.name.lower() == name.lower():
+        inherited = known.args
+    elif known and known.is_smac and Recipe(name, {}).is_smac:
+        inherited = {key: value for key, value in known.args.items() if key not in _PADDING}
+    return Recipe(name, inherited | Recipe.parse(name, given.get("env_arg", [])).args)
+
+
+def _task(recipe: Recipe) -> Task:
+    return Task(partial(make, recipe.name, **recipe.args))
+
+
+def _policy(run: RunOptions, options: Options, task: Task) -> TIMAT:
+    wanted = ModelSettings.pick(options)
+    resumed = run.resume and run.out and Path(run.out, POLICY_FILE).is_file()
+    source = run.out if resumed else run.init
+    if source is None:
+        return TIMAT(task, seed=int(options.get("seed", HappoSettings.seed)), **wanted)
+    policy = load(source, context=wanted.get("context"))
+    if replace(policy.settings, **wanted) != policy.settings:
+        raise UsageError(f"{source} has {asdict(policy.settings)}, of which only the context can be changed")
+    return policy
+
+
+def _new_folder(name: str) -> str:
+    stem = re.sub(r"[^\w.-]+", "-", name).strip("-.")
+    folders = (Path("runs", f"{stem}-{number}") for number in itertools.count(1))
+    return str(next(folder for folder in folders if not folder.exists()))
+
+
+def _figures(mean_return: float, win_rate: float | None) -> str:
+    return ("" if win_rate is None else f"win rate {win_rate:.1%}, ") + f"return {mean_return:.2f}"
+
+
+def _mode(deterministic: bool) -> str:
+    return "greedy" if deterministic else "sampled"

@@ -1,0 +1,16 @@
+"""The Obs Encoder: attention across the living agents of a team."""
+
+from torch import Tensor, nn
+
+from ..settings import ModelSettings
+from .layers import Attention
+
+
+class ObsEncoder(nn.Module):
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.attention = Attention(settings.width, settings.heads)
+
+    def forward(self, tokens: Tensor, alive: Tensor) -> Tensor:
+        """(B, N, D), with `alive` (B, N) -> (B, N, D)"""
+        return self.attention(tokens, tokens, alive[:, None])

@@ -1,0 +1,131 @@
+"""Every setting, with its default and its help. Each is a keyword, a flag and a key of a TOML file."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, Literal, Self, get_args, get_origin
+
+from .wrappers.errors import UsageError, unknown
+
+DETERMINISTIC = True  # how `act` and `evaluate` choose actions, unless told
+TeamReward = Literal["mean", "sum"]
+_KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+
+
+def setting(default: Any, help: str, least: float = 0, most: float = math.inf) -> Any:
+    return field(default=default, metadata={"help": help, "least": least, "most": most})
+
+
+def kind_of(entry: Field) -> tuple[type, tuple[str, ...]]:
+    """A setting's type, and its choices if it has any."""
+    if get_origin(entry.type) is Literal:
+        return str, get_args(entry.type)
+    kind: Any = (get_args(entry.type) or [entry.type])[0]
+    return kind, ()
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Checks its own fields, so that a keyword, a flag and a file are held to the same rules."""
+
+    def __post_init__(self) -> None:
+        for entry in fields(self):
+            value = getattr(self, entry.name)
+            if value is not None or entry.default is not None:
+                object.__setattr__(self, entry.name, _checked(entry, value))
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [entry.name for entry in fields(cls)]
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        for name in values:
+            if name not in cls.names():
+                raise unknown("setting", name, cls.names())
+        return cls(**values)
+
+    @classmethod
+    def pick(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of `values` that belong to this class."""
+        return {name: values[name] for name in cls.names() if name in values}
+
+
+def _checked(entry: Field, value: Any) -> Any:
+    kind, choices = kind_of(entry)
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+    if not {int: is_number and value % 1 == 0, float: is_number}.get(kind, isinstance(value, kind)):
+        raise UsageError(f"{entry.name} must be {_KIND_NAMES[kind]}, not {value!r}")
+    if choices and value not in choices:
+        raise unknown(entry.name, value, choices)
+    least, most = entry.metadata["least"], entry.metadata["most"]
+    if is_number and not least <= value <= most:
+        allowed = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise UsageError(f"{entry.name} must be {allowed}, not {value!r}")
+    return kind(value)
+
+
+@dataclass(frozen=True)
+class ModelSettings(Settings):
+    context: int = setting(
+        4, "steps of its own history that an agent attends to, the present included", 1, 1024
+    )
+    width: int = setting(64, "width of an agent's token", 2, 4096)
+    entity_width: int = setting(32, "width of the layers that run once for each entity", 1, 4096)
+    heads: int = setting(1, "attention heads", 1, 64)
+
+
+@dataclass(frozen=True)
+class TrainerSettings(Settings):
+    seed: int = setting(0, "seed of the weights, the environments and the sampling", 0, 2**63 - 1)
+    device: str = setting("cpu", "the torch device to train on")
+    lr: float = setting(1e-3, "Adam's learning rate; it decays linearly to zero", 0, 1)
+    max_grad_norm: float = setting(1.0, "gradients are clipped to this norm")
+    save_seconds: float = setting(30.0, "seconds between checkpoints")
+
+
+@dataclass(frozen=True)
+class HappoSettings(TrainerSettings):
+    envs: int | None = setting(
+        None, "environments at once (128 simulated, 32 in Python, 1 real game)", 1, 65536
+    )
+    batch: int = setting(4096, "environment steps in a rollout", 1, 2**24)
+    epochs: int = setting(3, "passes over each rollout", 1)
+    minibatches: int = setting(8, "gradient steps in a pass", 1)
+    sequential: bool = setting(False, "give each agent its own turn to update, as in textbook HAPPO")
+    gamma: float = setting(0.99, "discount", 0, 1)
+    gae_lambda: float = setting(0.95, "GAE's trade between bias and variance", 0, 1)
+    clip: float = setting(0.2, "how far an agent's probability ratio may leave 1", 0, 1)
+    max_factor: float = setting(
+        2.0, "the product of predecessors' ratios is clamped to this and its inverse", 1
+    )
+    max_kl: float = setting(0.05, "an update stops once an agent's mean KL divergence passes this")
+    entropy: float = setting(0.01, "weight of the entropy bonus")
+    value_weight: float = setting(0.5, "weight of the critic's loss")
+    team_reward: TeamReward = setting("mean", "how the agents' rewards make the team's")
+    evals: int = setting(10, "evaluations, evenly spread over the run; 0 for none")
+    eval_episodes: int = setting(64, "episodes in each of them", 1)
+
+
+@dataclass(frozen=True)
+class OfflineSettings(TrainerSettings):
+    map: str | None = setting(
+        None, "the SMAC map on which the files were recorded, if their shapes don't tell"
+    )
+    batch: int = setting(256, "recorded steps in a gradient step", 1, 2**24)
+    held_out: float = setting(0.1, "share of the episodes kept out of training, to measure accuracy", 0, 0.9)
+    evals: int = setting(10, "measurements on the held-out episodes, evenly spread over the run; 0 for none")
+
+
+@dataclass(frozen=True)
+class PlaySettings(Settings):
+    seed: int = setting(0, "seed of the environments and the sampling", 0, 2**63 - 1)
+    deterministic: bool = setting(DETERMINISTIC, "take each agent's likeliest action instead of sampling")
+
+
+@dataclass(frozen=True)
+class EvalSettings(PlaySettings):
+    episodes: int = setting(256, "episodes to play", 1)
+    max_steps: int = setting(10_000, "an episode is cut off after this many steps", 1)
+    team_reward: TeamReward = setting("mean", "how the agents' rewards make the team's")

@@ -1,0 +1,52 @@
+"""Files that are written whole or not at all, and tensors with a versioned description."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+from .wrappers.errors import UsageError
+
+FORMAT_VERSION = 1
+_KEY = "pettingtimat"
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], description: Mapping[str, Any]) -> None:
+    metadata = {_KEY: json.dumps({"format": FORMAT_VERSION, **description})}
+    copies = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+    write_atomically(path, safetensors.torch.save(copies, metadata))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            description = json.loads((file.metadata() or {})[_KEY])
+            version = int(description["format"])
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, KeyError, ValueError, TypeError) as error:
+        raise UsageError(
+            f"{path} is not a pettingtimat checkpoint, or is damaged: give a run folder or its policy.safetensors"
+        ) from error
+    if version > FORMAT_VERSION:
+        raise UsageError(
+            f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}: upgrade pettingtimat"
+        )
+    return tensors, description

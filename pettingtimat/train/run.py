@@ -1,0 +1,171 @@
+"""What both trainers need around their loss: the optimiser, the schedule, logging and resuming."""
+
+import math
+import numbers
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import Tensor
+
+from ..policy import TIMAT
+from ..seeds import derive_one
+from ..settings import TrainerSettings
+from ..wrappers.errors import UsageError
+from .folder import Row, RunFolder
+from .progress import ProgressBar
+
+Chosen = TypeVar("Chosen", bound=TrainerSettings)
+_ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
+
+
+class Run(Generic[Chosen]):
+    """`subject` names what is trained on, in the keys of a settings file."""
+
+    def __init__(
+        self,
+        policy: TIMAT,
+        kind: type[Chosen],
+        given: Mapping[str, Any],
+        subject: Mapping[str, Any],
+        out: str | PathLike | None,
+        resume: bool,
+        progress: bool,
+    ) -> None:
+        if resume and out is None:
+            raise UsageError("resume needs out, the folder of the run")
+        self.policy, self.shows_progress = policy, progress
+        self.folder = None if out is None else RunFolder(Path(out), resume)
+        saved = self.folder.saved_settings() if self.folder else {}
+        self.settings = kind.of(kind.pick(saved) | dict(given))
+        self.identity = {**subject, **asdict(policy.settings)}
+        if self.folder:
+            self.folder.check_same(saved, self.identity, asdict(self.settings))
+        self.init = saved.get("init") if saved else policy.loaded_from and str(policy.loaded_from)
+        self.step, self.seconds, self.start, self.goal = 0, 0.0, 0, 0
+        self.metrics: list[Row] = []
+
+    def prepare(self, columns: tuple[str, ...], title: str) -> None:
+        """Call once the policy has all its blocks. A resumed run gets its weights and counters back here."""
+        self.columns, self.title = ("step", "seconds", "steps_per_second", "lr", *columns), title
+        self.policy.to(_device(self.settings.device))
+        self.optimiser = torch.optim.Adam(self.policy.parameters(), self.settings.lr, eps=1e-5, fused=True)
+        checkpoint = self.folder and self.folder.read_checkpoint()
+        if checkpoint:
+            self._restore(*checkpoint)
+        self.generator = torch.Generator().manual_seed(derive_one(self.settings.seed, "shuffling", self.step))
+
+    @contextmanager
+    def learning(self, steps: int) -> Iterator[None]:
+        """Around a trainer's loop, which goes on while `unfinished`. It saves at the end, and on Ctrl-C."""
+        if not (isinstance(steps, numbers.Real) and steps >= 1 and steps % 1 == 0):
+            raise UsageError(f"steps must be a whole number of at least 1, not {steps!r}")
+        self.start = self.step if self.goal else 0  # the first call counts the steps of a resumed run
+        self.goal = self.start + int(steps)
+        self.policy.loaded_from = None
+        if self.folder:
+            record = {"init": self.init, **self.identity, "steps": self.goal, **asdict(self.settings)}
+            self.folder.begin(record, self.columns, self.metrics)
+        self._saved_at = self._ticked_at = time.perf_counter()
+        self.bar = ProgressBar(self.title, self.step, self.goal, self.shows_progress)
+        try:
+            with self.bar:
+                yield
+        except KeyboardInterrupt:
+            self._save()
+            raise
+        self._save()
+
+    def unfinished(self) -> bool:
+        """Also sets the learning rate for what comes next."""
+        self.optimiser.param_groups[0]["lr"] = self.settings.lr * max(1 - self._share_done(), 0)
+        return self.step < self.goal
+
+    def descend(self, loss: Tensor) -> None:
+        self.optimiser.zero_grad()
+        loss.backward()
+        parameters = self.optimiser.param_groups[0]["params"]
+        if not torch.nn.utils.clip_grad_norm_(
+            parameters, self.settings.max_grad_norm, foreach=True
+        ).isfinite():
+            raise FloatingPointError(
+                f"the gradient at step {self.step} is not finite; the weights are untouched"
+            )
+        self.optimiser.step()
+
+    def advance(self, steps: int, evaluations: int) -> bool:
+        """Count `steps`. Returns whether one of a run's evenly spread `evaluations` has come due."""
+        before = self._share_done()
+        self.step += steps
+        return math.floor(min(self._share_done(), 1) * evaluations) > math.floor(before * evaluations)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Time spent inside is not training time."""
+        began = time.perf_counter()
+        yield
+        self._ticked_at += time.perf_counter() - began
+
+    def log(self, figures: Row) -> None:
+        now = time.perf_counter()
+        elapsed, self._ticked_at = now - self._ticked_at, now
+        self.seconds += elapsed
+        speed = (self.step - (self.metrics[-1]["step"] or 0 if self.metrics else 0)) / elapsed
+        lr = self.optimiser.param_groups[0]["lr"]
+        figures = {"step": self.step, "seconds": self.seconds, "steps_per_second": speed, "lr": lr, **figures}
+        row = {name: figures.get(name) for name in self.columns}
+        self.metrics.append(row)
+        self.bar.show(row)
+        if self.folder:
+            self.folder.append(row)
+        if now - self._saved_at >= self.settings.save_seconds:
+            self._save()
+
+    def _share_done(self) -> float:
+        return (self.step - self.start) / (self.goal - self.start)
+
+    def _save(self) -> None:
+        if self.folder is None:
+            return
+        tensors = {f"policy/{name}": tensor for name, tensor in self.policy.state_dict().items()}
+        for name, parameter in self.policy.named_parameters():
+            tensors |= {
+                f"{key}/{name}": value for key, value in self.optimiser.state.get(parameter, {}).items()
+            }
+        self.folder.write_checkpoint(self.policy, tensors, {"step": self.step, "seconds": self.seconds})
+        self.folder.draw(self.metrics, self.title)
+        self._saved_at = time.perf_counter()
+
+    def _restore(self, tensors: dict[str, Tensor], counters: dict[str, Any]) -> None:
+        assert self.folder is not None
+        weights = {
+            name.removeprefix("policy/"): value
+            for name, value in tensors.items()
+            if name.startswith("policy/")
+        }
+        shapes = {name: tensor.shape for name, tensor in self.policy.state_dict().items()}
+        if shapes != {name: tensor.shape for name, tensor in weights.items()}:
+            raise UsageError(
+                f"the run in {self.folder.path} trained another network: use its own, or another out"
+            )
+        self.policy.load_state_dict(weights)
+        moments = {
+            index: {key: tensors[f"{key}/{name}"] for key in _ADAM_STATE}
+            for index, (name, _) in enumerate(self.policy.named_parameters())
+            if f"step/{name}" in tensors
+        }
+        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
+        self.step, self.seconds = counters["step"], counters["seconds"]
+        self.metrics = self.folder.read_metrics(self.step)
+
+
+def _device(name: str) -> torch.device:
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise UsageError(f"torch can't use the device {name!r} on this machine: cpu always works") from error

@@ -1,0 +1,44 @@
+"""One episode of a policy, as a GIF."""
+
+import io
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+from pettingzoo import ParallelEnv
+from PIL import Image
+
+from .policy import TIMAT
+from .settings import PlaySettings
+from .storage import write_atomically
+from .wrappers.errors import UsageError
+
+_LAST_FRAME_MS = 1500
+
+
+def record_gif(policy: TIMAT, env: ParallelEnv, path: Path, play: PlaySettings, max_steps: int) -> int:
+    """Play `env`, which renders to `rgb_array`, and close it. Returns the number of steps."""
+    if path.suffix.lower() != ".gif":
+        raise UsageError(f"{path} is not the name of a GIF: end it in .gif")
+    with closing(env):
+        team = policy.bind(env, seed=play.seed)
+        observations, infos = env.reset(seed=play.seed)
+        frames = [_frame(env)]
+        while env.agents and len(frames) <= max_steps:
+            actions = team.act(observations, infos, deterministic=play.deterministic)
+            observations, _, _, _, infos = env.step(actions)
+            frames.append(_frame(env))
+    durations = [max(1000 / env.metadata.get("render_fps", 10), 20)] * (len(frames) - 1) + [_LAST_FRAME_MS]
+    gif = io.BytesIO()
+    frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+    write_atomically(path, gif.getvalue())
+    return len(frames) - 1
+
+
+def _frame(env: ParallelEnv) -> Image.Image:
+    pixels = env.render()
+    if not isinstance(pixels, np.ndarray):
+        raise UsageError(
+            "the environment drew nothing: its render() must return an RGB array in rgb_array mode"
+        )
+    return Image.fromarray(pixels).quantize(method=Image.Quantize.FASTOCTREE)

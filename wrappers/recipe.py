@@ -1,0 +1,49 @@
+"""An environment's name and arguments, to and from the `key=value` text of flags and files."""
+
+import ast
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from .errors import UsageError
+
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+class Recipe(NamedTuple):
+    name: str
+    args: dict[str, Any]
+
+    @classmethod
+    def parse(cls, name: str, written: Iterable[str]) -> "Recipe":
+        """Each value is a Python literal if it reads as one, and otherwise text. The last of a key wins."""
+        args = {}
+        for text in written:
+            key, equals, value = (part.strip() for part in text.partition("="))
+            if not (equals and key.isidentifier()):
+                raise UsageError(f"an environment argument is written key=value, as in N=5, not {text!r}")
+            args[key] = _literal(value)
+        return cls(name, args)
+
+    def written_args(self) -> list[str]:
+        return [f"{key}={value!r}" for key, value in self.args.items()]
+
+    def is_literal(self) -> bool:
+        """Whether the arguments survive being written down."""
+        return self.parse(self.name, self.written_args()).written_args() == self.written_args()
+
+    @property
+    def is_smac(self) -> bool:
+        return self.name.lower().startswith(("smac/", "smacsim/"))
+
+    def __str__(self) -> str:
+        label = ["(simulator)"] if self.name.lower().startswith("smacsim/") else []
+        return " ".join([self.name, *self.written_args(), *label])
+
+
+def _literal(text: str) -> Any:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        return text
