@@ -86,10 +86,21 @@ class TrainerSettings(Settings):
 
 
 @dataclass(frozen=True)
-class HappoSettings(TrainerSettings):
+class EnvSettings(Settings):
     envs: int | None = setting(
-        None, "environments at once (128 simulated, 32 in Python, 1 real game)", 1, 65536
+        None, "environments at once (default: 128 simulated, 4 games, else 32)", 1, 65536
     )
+    workers: int | None = setting(
+        None,
+        "processes that step them; 0 for none (default: one a game, one a core for PettingZoo's own)",
+        0,
+        1024,
+    )
+    team_reward: TeamReward = setting("mean", "how the agents' rewards make the team's")
+
+
+@dataclass(frozen=True)
+class HappoSettings(EnvSettings, TrainerSettings):
     batch: int = setting(4096, "environment steps in a rollout", 1, 2**24)
     epochs: int = setting(3, "passes over each rollout", 1)
     minibatches: int = setting(8, "gradient steps in a pass", 1)
@@ -103,7 +114,6 @@ class HappoSettings(TrainerSettings):
     max_kl: float = setting(0.05, "an update stops once an agent's mean KL divergence passes this")
     entropy: float = setting(0.01, "weight of the entropy bonus")
     value_weight: float = setting(0.5, "weight of the critic's loss")
-    team_reward: TeamReward = setting("mean", "how the agents' rewards make the team's")
     evals: int = setting(10, "evaluations, evenly spread over the run; 0 for none")
     eval_episodes: int = setting(64, "episodes in each of them", 1)
 
@@ -125,7 +135,6 @@ class PlaySettings(Settings):
 
 
 @dataclass(frozen=True)
-class EvalSettings(PlaySettings):
+class EvalSettings(EnvSettings, PlaySettings):
     episodes: int = setting(256, "episodes to play", 1)
     max_steps: int = setting(10_000, "an episode is cut off after this many steps", 1)
-    team_reward: TeamReward = setting("mean", "how the agents' rewards make the team's")

@@ -18,6 +18,7 @@ def cached_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return njit(cache=True, nogil=True, error_model="numpy")(function)
 
 
-def helper(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that kernels call. It is compiled into them, and so needs no cache of its own."""
-    return njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True)(function)
+# These allocate nothing, so they can do without reference counts, which would take half their time.
+# They are compiled into the kernels that call them, and need no cache of their own.
+subroutine = njit(error_model="numpy", no_cpython_wrapper=True, _nrt=False)
+helper = njit(error_model="numpy", no_cpython_wrapper=True, _nrt=False, forceinline=True)

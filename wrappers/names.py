@@ -4,6 +4,7 @@ import importlib
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pettingzoo
@@ -22,6 +23,9 @@ _RECIPE = "pettingtimat_recipe"
 
 def make(name: str, /, **args: Any) -> ParallelEnv:
     """The PettingZoo parallel environment called `name`, built with the keyword arguments `args`."""
+    family, _, rest = name.partition("/")
+    if family.lower() == "smacsim" and rest.lower().endswith(".toml"):
+        name = f"smacsim/{Path(rest).expanduser().absolute()}"  # so that a run finds it from any folder
     env = build(_factory(name), args, name)
     setattr(env, _RECIPE, Recipe(name, args))
     return env

@@ -1,20 +1,25 @@
 """A name, an instance or a factory, as a source of batches of that environment."""
 
 import copy
+import os
 import pickle
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from pettingzoo import ParallelEnv
 
-from .contract import EnvBatch
+from .contract import EnvBatch, Moment
+from .cores import usable_cores
+from .errors import UsageError
 from .names import as_parallel, build, make, recipe_of
 from .parallel import ParallelBatch
 from .spaces import StateSpace, TeamSpaces
+from .workers import WorkerBatch
 
 EnvLike = str | ParallelEnv | Callable[..., ParallelEnv]
-PYTHON_BATCH = 32
+_SIMULATED_BATCH, _PYTHON_BATCH, _GAMES = 128, 32, 4
+# These behave the same in any process. A user's own environment may share state with the program.
+_SELF_CONTAINED = ("mpe/", "sisl/", "butterfly/", "classic/", "atari/", "smacsim/")
 
 
 class Task:
@@ -31,7 +36,10 @@ class Task:
             self._new = _copier(self.sample)
         self.recipe = recipe_of(self.sample)
         self.team = TeamSpaces.of(self.sample)
-        self.state = StateSpace(self.sample, self.team.spec).sizes
+        self.state = StateSpace(self.sample, self.team.spec)
+        # From the sample itself: wrappers forward lookups, and a native batch would skip them.
+        self._native = vars(self.sample).get("native_batch")
+        self._family = getattr(self.sample.unwrapped, "metadata", {}).get("name")
 
     @classmethod
     def of(cls, env: "EnvLike | Task") -> "Task":
@@ -44,24 +52,42 @@ class Task:
     @property
     def simulated(self) -> bool:
         """Whether results come from the built-in simulator, however it is wrapped."""
-        return getattr(self.sample.unwrapped, "metadata", {}).get("name") == "smacsim"
+        return self._family == "smacsim"
 
-    @property
-    def usual_size(self) -> int:
-        """How many environments to run at once, unless the user says."""
-        return self._own("batch_size") or PYTHON_BATCH
+    def batch(
+        self,
+        envs: int | None,
+        most: int,
+        workers: int | None,
+        *,
+        sum_rewards: bool,
+        max_steps: int | None = None,
+    ) -> EnvBatch:
+        """`envs` new environments, or the usual number, but at `most`; or the one instance that can't be copied."""
+        usual = _SIMULATED_BATCH if self._native else _GAMES if self._family == "smac" else _PYTHON_BATCH
+        size = min(envs or usual, most)
+        if self._native:
+            return self._native(size, sum_rewards, max_steps)
+        if self._new is None:
+            if workers or (envs or 1) > 1:
+                raise UsageError(
+                    "this instance can't be copied: for envs or workers, give a function that builds it"
+                )
+            return ParallelBatch([self.sample], sum_rewards=sum_rewards, max_steps=max_steps, owned=False)
+        workers = self._usual_workers(size) if workers is None else workers
+        if workers:
+            blank = Moment(self.team.spec.blank(size), self.state.blank(size))
+            return WorkerBatch(self._new, blank, workers, sum_rewards=sum_rewards, max_steps=max_steps)
+        copies = [self._new() for _ in range(size)]
+        return ParallelBatch(copies, sum_rewards=sum_rewards, max_steps=max_steps, owned=True)
 
-    def batch(self, size: int, *, sum_rewards: bool = False, max_steps: int | None = None) -> EnvBatch:
-        """`size` new environments; or the user's own instance alone, if it can't be copied."""
-        native = self._own("native_batch")
-        if native is not None:
-            return native(size, sum_rewards, max_steps)
-        envs = [self._new() for _ in range(size)] if self._new else [self.sample]
-        return ParallelBatch(envs, sum_rewards=sum_rewards, max_steps=max_steps, owned=self.copyable)
-
-    def _own(self, name: str) -> Any:
-        """An attribute of the sample itself. Wrappers forward lookups, and a native batch would skip them."""
-        return vars(self.sample).get(name)
+    def _usual_workers(self, size: int) -> int:
+        if os.name != "posix":
+            return 0
+        if self._family == "smac":
+            return size  # a game waits on its own process, so each gets a worker
+        known = self.recipe is not None and self.recipe.name.startswith(_SELF_CONTAINED)
+        return usable_cores() if known and min(size, usable_cores()) > 1 else 0
 
 
 def _copier(env: ParallelEnv) -> Callable[[], ParallelEnv] | None:

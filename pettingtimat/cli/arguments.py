@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ..config import read_config
+from ..wrappers.toml_file import read_toml
 from ..settings import (
     EvalSettings,
     HappoSettings,
@@ -131,7 +131,7 @@ def _flag(name: str) -> str:
 def _from_file(path: Path, keys: list[str]) -> dict[str, Any]:
     if not path.is_file():
         raise UsageError(f"no file at {path}: --config takes a TOML file, such as a run's settings.toml")
-    options = read_config(path)
+    options = read_toml(path)
     if isinstance(options.get("env_arg"), dict):
         options["env_arg"] = [f"{key}={value!r}" for key, value in options["env_arg"].items()]
     for key, value in options.items():

@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..config import SETTINGS_FILE, read_config
+from ..train.folder import SETTINGS_FILE
+from ..wrappers.toml_file import read_toml
 from ..data.pymarl import recorded_map
 from ..policy import POLICY_FILE, TIMAT, load
 from ..settings import EvalSettings, HappoSettings, ModelSettings, OfflineSettings, PlaySettings
@@ -84,7 +85,7 @@ def _saved(given: Options) -> Options:
     if "out" not in given:
         raise UsageError("--resume needs --out, the folder of the run")
     file = Path(given["out"], SETTINGS_FILE)
-    return read_config(file) if file.is_file() else {}
+    return read_toml(file) if file.is_file() else {}
 
 
 def _recipe(given: Options, known: Recipe | None) -> Recipe:

@@ -10,7 +10,8 @@ import numpy as np
 from ..wrappers.errors import UsageError
 from ..wrappers.smac.entities import EntityFormat
 from ..wrappers.smac.layout import layout_of
-from ..wrappers.smac.maps import Scenario, find_scenario, standard_maps
+from ..wrappers.smac.maps import find_scenario, standard_maps
+from ..wrappers.smac.scenario import Scenario
 from .episodes import Episodes
 
 _AXES = {"obs": 4, "avail_actions": 4, "actions": 4, "filled": 3}

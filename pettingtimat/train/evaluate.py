@@ -37,10 +37,11 @@ def evaluate(
     policy, task = as_policy(policy), Task.of(env)
     chosen = EvalSettings.of({"episodes": episodes, "team_reward": policy.team_reward, **settings})
     policy.check_fit(task.team.spec)
-    size = min(chosen.episodes, task.usual_size)
-    with closing(
-        task.batch(size, sum_rewards=chosen.team_reward == "sum", max_steps=chosen.max_steps)
-    ) as envs:
+    summed = chosen.team_reward == "sum"
+    envs = task.batch(
+        chosen.envs, chosen.episodes, chosen.workers, sum_rewards=summed, max_steps=chosen.max_steps
+    )
+    with closing(envs):
         # Each environment owes a fixed number of episodes. Taking the first to finish would favour short ones.
         owed = np.bincount(np.arange(chosen.episodes) % envs.size)
         actor = Actor(policy, envs.size, task.team.spec.agents, derive_one(chosen.seed, "evaluation actions"))

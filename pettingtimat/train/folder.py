@@ -10,12 +10,13 @@ from typing import Any
 import tomli_w
 from torch import Tensor
 
-from ..config import SETTINGS_FILE, read_config
 from ..policy import POLICY_FILE, TIMAT
 from ..storage import read_tensors, write_atomically, write_tensors
 from ..wrappers.errors import UsageError
+from ..wrappers.toml_file import read_toml
 
 Row = dict[str, float | None]
+SETTINGS_FILE = "settings.toml"
 METRICS_FILE, CURVE_FILE, RESUME_FILE = "metrics.csv", "curve.png", "resume.safetensors"
 _SUBJECT = ("env", "env_arg", "files")
 
@@ -42,7 +43,7 @@ class RunFolder:
 
     def saved_settings(self) -> dict[str, Any]:
         file = self.path / SETTINGS_FILE
-        return read_config(file) if file.exists() else {}
+        return read_toml(file) if file.exists() else {}
 
     def check_same(
         self, saved: Mapping[str, Any], identity: Mapping[str, Any], settings: Mapping[str, Any]

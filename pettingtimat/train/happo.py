@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import asdict
 from os import PathLike
 from statistics import fmean
 from typing import Any, Self
@@ -21,7 +20,6 @@ from .objective import clipped_objective, happo_factor, log_ratios
 from .rollout import Minibatch, Rollout
 from .run import Run
 
-_EVALUATED = ("mean_return", "win_rate")
 _COLUMNS = (
     "episodes", "mean_return", "win_rate", "mean_length", "eval_mean_return", "eval_win_rate",
     "policy_loss", "value_loss", "entropy", "kl", "updates",
@@ -52,7 +50,7 @@ class HAPPO:
         self.settings = self.run.settings
         self.policy.team_reward = self.settings.team_reward
         with seeded_weights(self.settings.seed, "critic"):
-            self.policy.add_critic(self.task.state)
+            self.policy.add_critic(self.task.state.sizes)
         self.run.prepare(_COLUMNS, str(recipe or "training"))
 
     @property
@@ -63,24 +61,26 @@ class HAPPO:
     def learn(self, steps: int) -> Self:
         """Train for `steps` environment steps, in whole rollouts. Those of a resumed run count toward them."""
         settings, run = self.settings, self.run
-        size = min(settings.envs or self.task.usual_size, settings.batch)
-        with (
-            closing(self.task.batch(size, sum_rewards=settings.team_reward == "sum")) as envs,
-            run.learning(steps),
-        ):
+        summed = settings.team_reward == "sum"
+        with closing(
+            self.task.batch(settings.envs, settings.batch, settings.workers, sum_rewards=summed)
+        ) as envs:
             rollout = Rollout(self.policy, envs, settings.batch, settings.seed, run.step)
-            while run.unfinished():
-                order = torch.randperm(self.task.team.spec.agents, generator=run.generator).to(
-                    self.policy.device
-                )
-                rollout.collect(order, settings.gamma, settings.gae_lambda)
-                row = rollout.tally.take() | self._update(rollout, order)
-                rollout.update_scales()
-                # An instance that can't be copied is in the middle of an episode, so it can't be evaluated on.
-                if run.advance(rollout.steps, settings.evals) and self.task.copyable:
-                    row |= self._evaluate()
-                run.log(row)
+            with run.learning(steps):
+                while run.unfinished():
+                    self._iterate(rollout)
         return self
+
+    def _iterate(self, rollout: Rollout) -> None:
+        settings, run = self.settings, self.run
+        order = torch.randperm(self.task.team.spec.agents, generator=run.generator).to(self.policy.device)
+        rollout.collect(order, settings.gamma, settings.gae_lambda)
+        row = rollout.tally.take() | self._update(rollout, order)
+        rollout.update_scales()
+        # An instance that can't be copied is in the middle of an episode, so it can't be evaluated on.
+        if run.advance(rollout.steps, settings.evals) and self.task.copyable:
+            row |= self._evaluate()
+        run.log(row)
 
     def _update(self, rollout: Rollout, order: Tensor) -> Row:
         self.policy.return_scale.update(rollout.returns.view(-1, 1))
@@ -142,7 +142,15 @@ class HAPPO:
         return stretches.tensor_split(min(self.settings.minibatches, len(stretches)))
 
     def _evaluate(self) -> Row:
+        settings = self.settings
+        seed = derive_one(settings.seed, "evaluation", self.run.step)
         with self.run.paused():
-            seed = derive_one(self.settings.seed, "evaluation", self.run.step)
-            result = asdict(evaluate(self.policy, self.task, episodes=self.settings.eval_episodes, seed=seed))
-        return {f"eval_{name}": result[name] for name in _EVALUATED}
+            result = evaluate(
+                self.policy,
+                self.task,
+                settings.eval_episodes,
+                seed=seed,
+                envs=settings.envs,
+                workers=settings.workers,
+            )
+        return {"eval_mean_return": result.mean_return, "eval_win_rate": result.win_rate}

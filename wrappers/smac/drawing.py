@@ -8,7 +8,6 @@ from PIL import Image, ImageDraw, ImageFont
 
 from .entities import STATE_ROW, EntityFormat, nature
 from .layout import PLAYABLE
-from .sim.terrain import BORDER, LEVELS, ground_levels
 from .units import UNITS, UnitType
 
 _SIZE, _FINE = 672, 2  # drawn at twice the size and reduced, for smooth edges
@@ -49,7 +48,7 @@ def draw_battle(
         _draw_body(pen, figure)
     for figure in figures.values():
         _draw_bars(pen, figure)
-    kinds = sorted({*form.scenario.allies, *form.scenario.enemies}, key=lambda kind: kind.name)
+    kinds = sorted({figure.kind for figure in figures.values()})
     legend = "   ".join(f"{kind.code} {kind.name}" for kind in kinds)
     pen.text((_CELL / 2, _CELL / 2), caption, _TEXT, _font(0.7))
     pen.text((_CELL / 2, image.height - _CELL), f"agents blue, enemy red   {legend}", _TEXT, _font(0.55))
@@ -71,11 +70,8 @@ def _font(cells: float) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 
 @cache
-def _ground(terrain: str) -> Image.Image:
-    levels = ground_levels(terrain)[BORDER:-BORDER, BORDER:-BORDER][::-1]
-    colours = np.zeros((*levels.shape, 3), np.uint8)
-    for mark, colour in _GROUND.items():
-        colours[levels == LEVELS[mark]] = colour
+def _ground(terrain: tuple[str, ...]) -> Image.Image:
+    colours = np.array([[_GROUND[mark] for mark in row] for row in terrain], np.uint8)
     return Image.fromarray(colours).resize((_SIZE * _FINE,) * 2, Image.Resampling.NEAREST)
 
 

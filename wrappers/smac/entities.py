@@ -9,7 +9,7 @@ from ..contract import View
 from ..errors import UsageError
 from ..jit import cached_kernel, helper
 from .layout import FIRST_TARGET, MOVES, RELATIVE, Layout, layout_of, type_orders
-from .maps import MAX_SIDE, Scenario
+from .scenario import MAX_SIDE, Scenario
 from .units import UnitType
 
 NATURE = ("max_life", "max_shield", "range", "damage", "rate", "speed", "splash", "heals", "flies")
@@ -19,14 +19,14 @@ ENTITY = ("enemy", "targetable", "distance", "dx", "dy", *VITALS)
 STATE_ROW = ("ally", "enemy", "cooldown", "x", "y", *VITALS)
 _HEAD = len(ENTITY) - len(VITALS)  # the same in an entity and a state row
 _HEALS = len(MOVES) + VITALS.index("heals")
-LONGEST_COOLDOWN = 2.0  # a colossus's cooldown exceeds the scale that SMAC divides it by
+LONGEST_COOLDOWN = 2.0  # a cooldown can exceed the scale that SMAC divides it by
 
 
 def nature(unit: UnitType) -> list[float]:
     """What a unit is, each figure in [0, 1], so that a type never trained on still means something."""
     weapon = unit.weapon
     return [
-        unit.life / 300, unit.shield / 150, weapon.range / 7, weapon.damage * weapon.hits / 40,
+        unit.life / 300, unit.shield / 150, weapon.range / 7, weapon.damage * weapon.hits / 25,
         0.6 / weapon.period, unit.speed / 3, (weapon.beam + weapon.blast) / 2.2, unit.heals, unit.flies,
     ]  # fmt: skip
 

@@ -1,5 +1,7 @@
 """SMAC as a PettingZoo parallel environment, over any back end with `StarCraft2Env`'s interface."""
 
+import logging
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -10,7 +12,7 @@ from pettingzoo import ParallelEnv
 from ..errors import UsageError
 from .drawing import draw_battle
 from .entities import LONGEST_COOLDOWN, EntityFormat
-from .game import game_class, start_episode
+from .game import game_class, launch
 from .layout import FIRST_TARGET, NO_OP, STOP
 from .maps import find_scenario
 from .options import check_options
@@ -18,7 +20,7 @@ from .sim.batch import SimBatch
 from .sim.single import SmacSim
 
 _OWN_OPTIONS = ("flat", "keep_dead", "max_allies", "max_enemies", "render_mode")
-_SIMULATED_BATCH = 128
+_log = logging.getLogger(__name__)
 
 
 class SmacEnv(ParallelEnv):
@@ -59,13 +61,19 @@ class SmacEnv(ParallelEnv):
         self.scenario = find_scenario(map_name)
         self.simulated, self.flat, self.keep_dead, self.render_mode = simulated, flat, keep_dead, render_mode
         self.form = EntityFormat(self.scenario, max_allies, max_enemies)
-        back_end = SmacSim if simulated else game_class(self.scenario.name)
+        back_end = SmacSim if simulated else game_class(self.scenario)
         # Only with continuing_episode does SMAC tell a time-out from a defeat.
-        self._new_game = partial(back_end, map_name=self.scenario.name, continuing_episode=True, **options)
+        self._new_game = partial(
+            back_end, map_name=self.scenario if simulated else self.scenario.name, continuing_episode=True
+        )
+        self._options = options
         self.game: Any = None
+        self._crashed = False
+        self._unplayed_seed: int | None = None
         self._seeds = np.random.default_rng()
 
-        self.possible_agents = [f"{unit.name}_{slot}" for slot, unit in enumerate(self.scenario.allies)]
+        names = [unit.name for unit in self.scenario.lineup or []] or ["ally"] * self.scenario.allies.slots
+        self.possible_agents = [f"{name}_{slot}" for slot, name in enumerate(names)]
         self.agents: list[str] = []
         self._slots = {agent: slot for slot, agent in enumerate(self.possible_agents)}
         layout = self.form.layout
@@ -78,7 +86,6 @@ class SmacEnv(ParallelEnv):
         # What `Task` looks for. A subclass may change the rules, which the native batch would skip.
         plain = simulated and not (flat or keep_dead) and type(self) is SmacEnv
         self.native_batch = partial(SimBatch, self.form) if plain else None
-        self.batch_size = _SIMULATED_BATCH if plain else None if simulated else 1
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts without a game: a running StarCraft II can't be shared."""
@@ -93,26 +100,45 @@ class SmacEnv(ParallelEnv):
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
         if seed is not None:
             self._seeds = np.random.default_rng(seed)
-        # SMAC fixes its seed at launch. And until it has finished an episode, each of its resets
-        # launches one more game and shrinks the rewards. Both cases need a new one.
-        if seed is not None or self.game is None or not self._has_finished:
-            self.close()
-            self.game = self._new_game(seed=int(self._seeds.integers(2**31)))
-            self._has_finished = False
-        start_episode(self.game)
-        self.agents = list(self.possible_agents)
-        self._steps, self._actions = 0, [NO_OP] * len(self.agents)
+        if self.game is None or self._crashed or seed is not None:
+            self._relaunch(int(self._seeds.integers(2**31)))
+        else:
+            self.game.reset()
+            self._unplayed_seed = None
+        self._steps, self._actions = 0, [NO_OP] * len(self.possible_agents)
+        # A team of random size leaves its last slots empty.
+        absent = np.asarray(self.game.get_avail_actions())[:, NO_OP] * (not self.keep_dead)
+        self.agents = [agent for agent, slot in self._slots.items() if not absent[slot]]
         return self._observe({})
+
+    def _relaunch(self, seed: int) -> None:
+        """SMAC fixes its seed at launch, so a seed takes a new game, unless this one stands at its very start."""
+        if self.game is not None and seed == self._unplayed_seed:
+            return
+        self.close()
+        # The game names a replay by the second, so games that end together need prefixes of their own.
+        prefix = f"{self._options.get('replay_prefix') or self.scenario.name}_{seed}"
+        game = self._new_game(seed=seed, **{**self._options, "replay_prefix": prefix})
+        if self.simulated:
+            game.reset()
+        else:
+            launch(game)
+        self.game, self._crashed = game, False
+        self._unplayed_seed = seed
 
     def step(self, actions: dict[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
         if not self.agents:
             raise UsageError("no episode is running: call reset() before step()")
         illegal = self._take(actions)
         reward, ended, info = self.game.step(list(self._actions))
-        self._steps += 1
-        crashed = ended and not info  # SMAC has restarted the game; that is no defeat
-        cut_off = crashed or bool(info.pop("episode_limit", False))
-        self._has_finished |= ended and not crashed
+        self._steps, self._unplayed_seed = self._steps + 1, None
+        self._crashed = ended and not info
+        if self._crashed:  # no defeat: without `battle_won`, it stays out of win rates
+            _log.warning(
+                "StarCraft II crashed at step %d; the episode is cut off, with no verdict", self._steps
+            )
+            info = {"game_crashed": True}
+        cut_off = self._crashed or bool(info.pop("episode_limit", False))
         observations, infos = self._observe(info)
         terminations, truncations = {}, {}
         for agent in self.agents:
@@ -134,19 +160,29 @@ class SmacEnv(ParallelEnv):
         if self.simulated:
             return self.game.render()
         # The game doesn't say whom the enemy shoots, so only the agents' orders are drawn.
+        lineup = self.scenario.lineup or []
         shots = [
-            (slot, action - FIRST_TARGET + (0 if self.scenario.allies[slot].heals else len(self._actions)))
-            for slot, action in enumerate(self._actions)
+            (slot, action - FIRST_TARGET + (0 if unit.heals else len(lineup)))
+            for slot, (unit, action) in enumerate(zip(lineup, self._actions, strict=True))
             if action >= FIRST_TARGET
         ]
         return draw_battle(
             EntityFormat(self.scenario), flat, shots, f"{self.scenario.name}   step {self._steps}"
         )
 
+    def save_replay(self) -> None:
+        """Have StarCraft II save all that it has played since its launch."""
+        if self.game is None:
+            raise UsageError("there is no game to save a replay of: call save_replay() before close()")
+        self.game.save_replay()
+
     def close(self) -> None:
-        if self.game is not None:
-            self.game.close()
-        self.game, self.agents = None, []
+        """With a `replay_dir`, the real game saves its replay first."""
+        game, self.game, self.agents = self.game, None, []
+        if game is not None:
+            with closing(game):
+                if self._options.get("replay_dir") and not self.simulated and not self._crashed:
+                    game.save_replay()
 
     def _flat_state(self) -> np.ndarray:
         if self.game is None:

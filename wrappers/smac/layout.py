@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from .maps import Scenario
+from .scenario import Scenario
 from .units import UnitType
 
 NO_OP, STOP, FIRST_MOVE, FIRST_TARGET = 0, 1, 2, 6
 MOVES = ((0, 1), (0, -1), (1, 0), (-1, 0))  # north, south, east, west
 SIGHT, REACH = 9.0, 6.0
-MAP_SIZE, PLAYABLE = 32, 28
+MAP_SIZE, PLAYABLE, BORDER = 32, 28, 2
 RELATIVE = 4  # a seen unit's block opens with [flag, distance, dx, dy]
 
 
@@ -34,15 +34,17 @@ class Layout(NamedTuple):
 
 
 def layout_of(scenario: Scenario) -> Layout:
-    allies, enemies = len(scenario.allies), len(scenario.enemies)
+    allies, enemies = scenario.allies.slots, scenario.enemies.slots
     # SMAC has an action for each enemy. A healer's targets are allies, which may be more.
-    patients = [slot + 1 for slot, unit in enumerate(scenario.allies) if not unit.heals]
-    has_healer = any(unit.heals for unit in scenario.allies)
-    actions = FIRST_TARGET + max(enemies, max(patients) if has_healer else 0)
+    patients = 0
+    if any(unit.heals for unit in scenario.allies.kinds):
+        lineup = scenario.lineup
+        patients = max(slot + 1 for slot, unit in enumerate(lineup) if not unit.heals) if lineup else allies
+    actions = FIRST_TARGET + max(enemies, patients)
     ally_types, _ = type_orders(scenario)
     type_bits = len(ally_types) if len(ally_types) > 1 else 0
-    ally_shield = int(any(unit.shield for unit in scenario.allies))
-    enemy_shield = int(any(unit.shield for unit in scenario.enemies))
+    ally_shield = int(any(unit.shield for unit in scenario.allies.kinds))
+    enemy_shield = int(any(unit.shield for unit in scenario.enemies.kinds))
     ally_vitals, enemy_vitals = 1 + ally_shield + type_bits, 1 + enemy_shield + type_bits
     obs_allies = len(MOVES) + enemies * (RELATIVE + enemy_vitals)
     obs_own = obs_allies + (allies - 1) * (RELATIVE + ally_vitals)
@@ -57,10 +59,10 @@ def layout_of(scenario: Scenario) -> Layout:
 
 def type_orders(scenario: Scenario) -> tuple[list[UnitType], list[UnitType]]:
     """The unit type that each type bit stands for, for allies and for enemies."""
-    allies, enemies = set(scenario.allies), set(scenario.enemies)
+    allies, enemies = scenario.allies.kinds, scenario.enemies.kinds
     if len(allies) == len(enemies) == 1:
         return list(allies), list(enemies)
-    order = sorted(allies | enemies, key=lambda unit: unit.name)
+    order = sorted({*allies, *enemies})
     # SMAC numbers enemies by the game's own ids, in which the zealot comes before the stalker.
     swapped = [unit.name for unit in order] == ["stalker", "zealot"]
     return order, order[::-1] if swapped else order

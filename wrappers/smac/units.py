@@ -1,4 +1,4 @@
-"""The ten units of SMAC, with the figures of StarCraft II's base data.
+"""The ten units of SMAC, with the figures of StarCraft II 4.10's ladder, which recorded games follow.
 
 Times are game seconds. Distances are cells, and ranges run from edge to edge.
 """
@@ -19,6 +19,7 @@ class Weapon:
     damage: float
     period: float
     range: float
+    scan: float = 5.0  # how far the unit looks for a target
     windup: float = 0.0
     backswing: float = 0.5
     slop: float = 1.0  # how far a target may leave the range during the wind-up
@@ -33,8 +34,10 @@ class Weapon:
     blast: float = 0.0  # the radius of the explosion when the unit dies, which is how it attacks
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class UnitType:
+    """Types sort by name, as SMAC's slots and type bits do."""
+
     name: str
     code: str  # as in map names
     life: float
@@ -46,10 +49,11 @@ class UnitType:
     shield: float = 0.0
     armor: float = 0.0
     life_regen: float = 0.0
+    enemy_speed: float | None = None  # the maps define the allied units, and one differs from the ladder's
     acceleration: float = 1000.0
     heals: bool = False  # then the weapon's damage is the life restored each period
     flies: bool = False
-    strides: bool = False  # over cliffs and other units, and tall enough for anti-air fire
+    strides: bool = False  # over cliffs and other units
 
 
 _INFANTRY, _HEAVY = Trait.LIGHT | Trait.BIOLOGICAL, Trait.ARMORED | Trait.BIOLOGICAL
@@ -58,25 +62,26 @@ _ZERG_REGEN = 0.2734
 # fmt: off
 UNITS = {unit.name: unit for unit in [
     UnitType("marine", "m", 45, 2.25, 0.375, _INFANTRY, 15,
-             Weapon(6, 0.8608, 5, windup=0.05, backswing=0.75, hits_air=True)),
+             Weapon(6, 0.8608, 5, 5.5, windup=0.05, backswing=0.75, hits_air=True)),
     UnitType("marauder", "mr", 125, 2.25, 0.5625, _HEAVY, 25,
-             Weapon(10, 1.5, 6, backswing=0, bonus=10, bonus_against=Trait.ARMORED, missile_speed=20),
+             Weapon(10, 1.5, 6, 6.5, backswing=0, bonus=10, bonus_against=Trait.ARMORED, missile_speed=20),
              armor=1),
     UnitType("medivac", "mv", 150, 2.75, 0.75, Trait.ARMORED, 200,
-             Weapon(9, 1, 4),
-             armor=1, acceleration=2.3125, heals=True, flies=True),
+             Weapon(9, 1, 4, 6),
+             armor=1, enemy_speed=2.5, acceleration=2.3125, heals=True, flies=True),
     UnitType("stalker", "s", 80, 2.9531, 0.625, Trait.ARMORED, 35,
-             Weapon(10, 1.44, 6, windup=0.167, bonus=4, bonus_against=Trait.ARMORED, hits_air=True,
+             Weapon(13, 1.87, 6, 6.5, windup=0.167, bonus=5, bonus_against=Trait.ARMORED, hits_air=True,
                     missile_speed=18.75),
              shield=80, armor=1),
     UnitType("zealot", "z", 100, 2.25, 0.5, _INFANTRY, 22,
              Weapon(8, 1.2, 0.1, hits=2, hit_gap=0.28),
              shield=50, armor=1),
     UnitType("colossus", "c", 200, 2.25, 1, Trait.ARMORED, 24,
-             Weapon(20, 2.2, 6, windup=0.0832, slop=0, hits=2, delay=0.25, beam=1.25),
+             Weapon(10, 1.5, 7, 7.5, windup=0.0832, slop=0, bonus=5, bonus_against=Trait.LIGHT, hits=2,
+                    delay=0.375, beam=1.25),
              shield=150, armor=1, strides=True),
     UnitType("hydralisk", "h", 80, 2.25, 0.625, _INFANTRY, 10,
-             Weapon(12, 0.83, 5, windup=0.208, hits_air=True, missile_speed=40),
+             Weapon(12, 0.825, 5, 5.5, windup=0.208, hits_air=True, missile_speed=40),
              life_regen=_ZERG_REGEN),
     UnitType("zergling", "zg", 35, 2.9531, 0.375, _INFANTRY, 11,
              Weapon(5, 0.696, 0.1, windup=0.167),
@@ -84,10 +89,10 @@ UNITS = {unit.name: unit for unit in [
     UnitType("baneling", "b", 30, 2.5, 0.375, Trait.BIOLOGICAL, 1,
              Weapon(20, 0.833, 0.25, bonus=15, bonus_against=Trait.LIGHT, blast=2.2),
              life_regen=_ZERG_REGEN),
-    # The data gives no speed for the tentacle; it borrows the stalker's.
+    # The tentacle accelerates; 25 is its mean speed over the full range.
     UnitType("spine_crawler", "sc", 300, 0, 0.875, _HEAVY, 15,
-             Weapon(25, 1.6, 7, windup=0.3332, slop=0, bonus=5, bonus_against=Trait.ARMORED,
-                    missile_speed=18.75),
+             Weapon(25, 1.85, 7, 7, windup=0.3332, slop=0, bonus=5, bonus_against=Trait.ARMORED,
+                    missile_speed=25),
              armor=2, life_regen=_ZERG_REGEN),
 ]}
 # fmt: on

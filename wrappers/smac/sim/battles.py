@@ -4,13 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...cores import split_rows
+from ...errors import UsageError
 from ..layout import layout_of
-from ..maps import Scenario
+from ..scenario import Scenario
 from .engine import restart_battles, step_battles
 from .observe import observe_battles
-from .records import BATTLE, UNIT
-from .spawn import starting_units
+from .plan import plan_of
+from .records import BATTLE, NOBODY, UNIT
 from .terrain import load_terrain
+
+_UNITS_A_THREAD = 1000  # with fewer, handing work to a thread costs more than it saves
 
 
 class Flat(NamedTuple):
@@ -20,34 +24,39 @@ class Flat(NamedTuple):
 
 
 class Battles:
-    """One battle for each seed. Call `restart` before the first step."""
+    """One battle for each seed, on up to `threads` cores (by default all). Call `restart` before a step."""
 
-    def __init__(self, scenario: Scenario, seeds: np.ndarray) -> None:
-        self.scenario, self.layout = scenario, layout_of(scenario)
-        self.terrain, self.start = load_terrain(scenario.terrain), starting_units(scenario)
-        self.advance = np.array(scenario.advance or [(0, 0)], np.float64)[[0, -1]]
-        self.units = np.zeros((len(seeds), len(self.start)), UNIT)
+    def __init__(self, scenario: Scenario, seeds: np.ndarray, threads: int | None = None) -> None:
+        self.scenario, self.layout, self.threads = scenario, layout_of(scenario), threads
+        self.terrain, self.plan = load_terrain(scenario.terrain), plan_of(scenario)
+        self.units = np.zeros((len(seeds), self.layout.allies + self.layout.enemies), UNIT)
+        self.units["attacker"] = NOBODY
         self.outcomes = np.zeros(len(seeds), BATTLE)
         self.outcomes["random"] = seeds
         self.last_actions = np.zeros((len(seeds), self.layout.allies), np.int64)
+        self._born = np.zeros(self.units.shape[1], UNIT)
+        self._least_rows = -(-_UNITS_A_THREAD // self.units.shape[1])
 
-    def restart(self, which: np.ndarray) -> None:
-        restart_battles(self.units, self.outcomes, which, self.start, self.advance)
+    def restart(self, which: np.ndarray, shuffled: bool = True) -> None:
+        """Unless `shuffled`, the enemies are numbered in the order in which they spawn."""
+        restart_battles(self.units, self.outcomes, which, self._born, self.plan, self.terrain, shuffled)
+        if self.outcomes["crowded"].any():
+            raise UsageError(f"the units of map {self.scenario.name!r} don't fit on its ground: use fewer")
         self.last_actions[which] = -1
 
     def step(self, actions: np.ndarray) -> None:
         """Play (B, N) actions, which must be legal: the kernels check no bounds. See `outcomes` afterwards."""
         self.last_actions[:] = actions
-        step_battles(
-            self.units, self.outcomes, self.last_actions, self.start, self.terrain, self.scenario.limit
-        )
+        each = self.units, self.outcomes, self.last_actions
+        split_rows(step_battles, each, (self.terrain, self.scenario.limit), self._least_rows, self.threads)
 
     def observe(self, rows: np.ndarray | slice = slice(None)) -> Flat:
         layout, units = self.layout, self.units[rows]
         flat = Flat(
-            observations=np.zeros((len(units), layout.allies, layout.obs_size), np.float32),
-            masks=np.zeros((len(units), layout.allies, layout.actions), bool),
-            states=np.zeros((len(units), layout.state_size), np.float32),
+            observations=np.empty((len(units), layout.allies, layout.obs_size), np.float32),
+            masks=np.empty((len(units), layout.allies, layout.actions), bool),
+            states=np.empty((len(units), layout.state_size), np.float32),
         )
-        observe_battles(units, self.last_actions[rows], self.terrain.levels, layout, *flat)
+        each = units, self.last_actions[rows], *flat
+        split_rows(observe_battles, each, (self.terrain.levels, layout), self._least_rows, self.threads)
         return flat

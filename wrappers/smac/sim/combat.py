@@ -36,16 +36,20 @@ def heal(unit: Record, patient: Record) -> None:
 
 
 @helper
-def fire(unit: Record, target: Record, battle: Record) -> None:
+def reload(unit: Record, battle: Record) -> None:
+    """The cooldown starts with the wind-up, and varies a little from shot to shot."""
+    unit.cooldown += unit.period + _EARLIEST_SHOT + _SHOT_SPREAD * uniform(battle)
+
+
+@helper
+def fire(unit: Record, target: Record) -> None:
     """Release a volley. It lands in `land_hits`, after every unit has acted, so no side shoots first."""
-    unit.cooldown = unit.period + _EARLIEST_SHOT + _SHOT_SPREAD * uniform(battle) - unit.windup
     unit.resting = unit.backswing
     if unit.blast > 0:
-        unit.life = 0.0
+        unit.life = -unit.max_life  # beyond any healing: it explodes in `remove_dead`
         return
     flight = int(distance(unit, target) / unit.missile_speed) if unit.missile_speed > 0 else 0
     unit.victim, unit.hit_in, unit.hits_left = unit.target, unit.delay + flight, unit.hits
-    unit.aim_x, unit.aim_y = target.x, target.y
 
 
 @helper
@@ -61,11 +65,11 @@ def _hurt(units: np.ndarray, source: int, victim: Record) -> None:
 
 
 @helper
-def _in_beam(unit: Record, other: Record) -> bool:
+def _in_beam(unit: Record, aim: Record, other: Record) -> bool:
     """The beam is a line through the aim point, across the line of fire."""
-    fire_x, fire_y = unit.aim_x - unit.x, unit.aim_y - unit.y
+    fire_x, fire_y = aim.x - unit.x, aim.y - unit.y
     length = max(math.sqrt(fire_x**2 + fire_y**2), 1e-9)
-    x, y = other.x - unit.aim_x, other.y - unit.aim_y
+    x, y = other.x - aim.x, other.y - aim.y
     along = (x * fire_x + y * fire_y) / length
     beyond_tip = max(abs(x * fire_y - y * fire_x) / length - unit.beam, 0.0)
     return along**2 + beyond_tip**2 <= (other.radius + _BEAM_RADIUS) ** 2
@@ -81,7 +85,11 @@ def land_hits(units: np.ndarray, index: int) -> None:
             _hurt(units, index, units[unit.victim])
         if unit.beam > 0:
             for slot in range(len(units)):
-                if slot != unit.victim and can_affect(unit, units[slot]) and _in_beam(unit, units[slot]):
+                if (
+                    slot != unit.victim
+                    and can_affect(unit, units[slot])
+                    and _in_beam(unit, units[unit.victim], units[slot])
+                ):
                     _hurt(units, index, units[slot])
     unit.hit_in -= 1
 
@@ -108,7 +116,6 @@ def remove_dead(units: np.ndarray) -> None:
 
 @helper
 def recover(unit: Record) -> None:
-    unit.cooldown = max(unit.cooldown - 1, 0.0)
     unit.resting = max(unit.resting - 1, 0)
     unit.since_hit += 1
     unit.life = min(unit.life + unit.life_regen, unit.max_life)

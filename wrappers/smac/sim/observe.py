@@ -77,7 +77,7 @@ def _write_state(flat: np.ndarray, unit: Record, slot: int, layout: Layout) -> N
     else:
         block = slot * (3 + layout.ally_vitals)
         x = block + 2
-        flat[block + 1] = (unit.energy if unit.heals else unit.cooldown) / unit.cooldown_scale
+        flat[block + 1] = (unit.energy if unit.heals else max(unit.cooldown, 0.0)) / unit.cooldown_scale
     flat[x] = (unit.x - MAP_SIZE / 2) / PLAYABLE
     flat[x + 1] = (unit.y - MAP_SIZE / 2) / PLAYABLE
     _write_vitals(flat, block, x + 2, unit, layout)
@@ -85,12 +85,16 @@ def _write_state(flat: np.ndarray, unit: Record, slot: int, layout: Layout) -> N
 
 @cached_kernel
 def observe_battles(
-    fields: np.ndarray, last_actions: np.ndarray, levels: np.ndarray, layout: Layout,
-    observations: np.ndarray, masks: np.ndarray, states: np.ndarray,
+    fields: np.ndarray, last_actions: np.ndarray, observations: np.ndarray, masks: np.ndarray, states: np.ndarray,
+    levels: np.ndarray, layout: Layout,
 ) -> None:  # fmt: skip
-    """Fill the three zeroed outputs. A last action of -1 means that the battle has just started."""
+    """Fill the three outputs. A last action of -1 means that the battle has just started."""
     for row in range(len(fields)):
         units = fields[row]
+        for output in (observations[row].ravel(), states[row]):
+            for index in range(len(output)):
+                output[index] = 0
+        masks[row] = False
         for slot in range(len(units)):
             if units[slot].alive:
                 _write_state(states[row], units[slot], slot, layout)

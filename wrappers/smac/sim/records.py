@@ -8,8 +8,8 @@ from ..units import UnitType
 
 LOOPS_PER_SECOND, LOOPS_PER_STEP = 16, 8
 NOBODY = -1
-IDLE, MOVE, ADVANCE, HUNT = range(4)  # what a unit does while it has no target
-START_ENERGY = 50.0
+IDLE, MOVE, HUNT = range(3)  # what a unit does while it has no target
+_START_ENERGY = 50.0
 
 Record = Any  # one element of a record array, which Numba reads by attribute
 
@@ -19,42 +19,55 @@ def _fields(dtype: str, names: str) -> list[tuple[str, str]]:
 
 
 UNIT = np.dtype(
-    # Where it is and what it is doing.
-    _fields("f8", "x y life shield energy cooldown pace goal_x goal_y aim_x aim_y")
-    + _fields("i4", "order target detour winding resting since_hit attacker victim hit_in hits_left")
-    + _fields("?", "alive holding moved")
-    # What it is.
-    + _fields("?", "enemy heals flies strides hits_air")
-    + _fields("i4", "type_bit traits bonus_against hits hit_gap windup backswing delay")
-    + _fields("f8", "max_life max_shield armor radius speed acceleration life_regen cooldown_scale")
-    + _fields("f8", "damage bonus period range slop missile_speed beam blast"),
+    [
+        # What every other unit reads in every loop comes first, in one cache line.
+        *_fields("f8", "x y radius face_x face_y pace"),
+        *_fields("?", "alive enemy holding moved"),
+        *_fields("i1", "layer type_bit"),  # only units of one layer collide
+        *_fields("i2", "target birth"),  # birth: its place in the order of spawning
+        # What it is doing.
+        *_fields("f8", "life shield energy cooldown goal_x goal_y"),
+        *_fields("i4", "order detour winding resting scan_in since_hit attacker victim hit_in hits_left"),
+        *_fields("?", "locked alert"),  # locked: it was in range of its target in the last loop too
+        # What it is.
+        *_fields("?", "heals flies strides hits_air"),
+        *_fields("i2", "traits bonus_against hits hit_gap windup backswing delay"),
+        *_fields("f8", "max_life max_shield armor speed acceleration life_regen cooldown_scale"),
+        *_fields("f8", "damage bonus period range scan slop missile_speed beam blast"),
+    ],
     align=True,
 )
 
 BATTLE = np.dtype(
-    [("random", "u8"), ("steps", "i8"), ("reward", "f8"), *_fields("?", "over won timed_out")], align=True
+    [
+        ("random", "u8"),
+        ("steps", "i8"),
+        *_fields("f8", "reward full_worth"),
+        *_fields("?", "over won timed_out crowded"),  # crowded: some unit found no room to spawn
+    ],
+    align=True,
 )
 
 
 def _loops(seconds: float) -> int:
-    return int(np.ceil(seconds * LOOPS_PER_SECOND))
+    return int(seconds * LOOPS_PER_SECOND)
 
 
-def new_unit(kind: UnitType, *, enemy: bool, type_bit: int, x: float, y: float) -> np.ndarray:
+def new_unit(kind: UnitType, *, enemy: bool, type_bit: int) -> np.ndarray:
     weapon, unit = kind.weapon, np.zeros((), UNIT)
     # fmt: off
     figures = {
-        "x": x, "y": y, "life": kind.life, "shield": kind.shield, "energy": START_ENERGY * kind.heals,
+        "life": kind.life, "shield": kind.shield, "energy": _START_ENERGY * kind.heals, "face_y": -1,
         "target": NOBODY, "attacker": NOBODY, "alive": True, "enemy": enemy, "type_bit": type_bit,
         "heals": kind.heals, "flies": kind.flies, "strides": kind.strides, "traits": kind.traits,
+        "layer": 2 * kind.flies + kind.strides, "cooldown_scale": kind.cooldown_scale,
         "max_life": kind.life, "max_shield": kind.shield, "armor": kind.armor, "radius": kind.radius,
-        "cooldown_scale": kind.cooldown_scale,
-        "speed": kind.speed / LOOPS_PER_SECOND,
+        "speed": ((enemy and kind.enemy_speed) or kind.speed) / LOOPS_PER_SECOND,
         "acceleration": kind.acceleration / LOOPS_PER_SECOND**2,
         "life_regen": kind.life_regen / LOOPS_PER_SECOND,
         "damage": weapon.damage, "bonus": weapon.bonus, "bonus_against": weapon.bonus_against,
         "hits": weapon.hits, "hits_air": weapon.hits_air, "range": weapon.range, "slop": weapon.slop,
-        "beam": weapon.beam, "blast": weapon.blast,
+        "scan": weapon.scan, "beam": weapon.beam, "blast": weapon.blast,
         "period": weapon.period * LOOPS_PER_SECOND,
         "missile_speed": weapon.missile_speed / LOOPS_PER_SECOND,
         "hit_gap": _loops(weapon.hit_gap), "windup": _loops(weapon.windup),

@@ -11,6 +11,7 @@ from ..entities import EntityFormat
 from ..layout import MOVES, RELATIVE
 from ..maps import find_scenario
 from ..options import check_options
+from ..scenario import Scenario
 from .battles import Battles
 from .records import NOBODY
 
@@ -22,10 +23,14 @@ class SmacSim:
     """
 
     def __init__(
-        self, map_name: str = "8m", seed: int | None = None, continuing_episode: bool = False, **options: Any
+        self,
+        map_name: str | Scenario = "8m",
+        seed: int | None = None,
+        continuing_episode: bool = False,
+        **options: Any,
     ) -> None:
         check_options(options, simulated=True)
-        self.scenario = find_scenario(map_name)
+        self.scenario = find_scenario(map_name) if isinstance(map_name, str) else map_name
         self.continuing_episode, self._seed = continuing_episode, seed
         self._battles = Battles(self.scenario, np.random.SeedSequence(seed).generate_state(1, np.uint64))
         self._layout = self._battles.layout

@@ -1,18 +1,15 @@
 """The ground: which cells can be walked, and the way from any cell to any other."""
 
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ...jit import cached_kernel, helper
-from ..layout import MAP_SIZE, PLAYABLE
-from ..maps import read_table
+from ..layout import BORDER, MAP_SIZE
 
-BORDER = (MAP_SIZE - PLAYABLE) // 2
-VOID = -2
-# A ground unit steps between levels at most 1 apart, so it needs a ramp to reach high ground.
-LEVELS = {"#": VOID, ".": 0, "/": 1, "^": 2}
+# A ground unit steps between cells that share a bit, so it enters a ramp at the foot and leaves at the top.
+VOID, _LOW, _SLOPE, _HIGH = 0, 1, 2, 4
 _CELLS = MAP_SIZE * MAP_SIZE
 _SIDES = (1, -1, MAP_SIZE, -MAP_SIZE)
 
@@ -22,17 +19,28 @@ class Terrain(NamedTuple):
     waypoints: np.ndarray  # (goal cell, present cell): the cell to head for; the goal if the way is clear
 
 
-@cache
-def ground_levels(name: str) -> np.ndarray:
+def _ground_levels(rows: tuple[str, ...]) -> np.ndarray:
     """The level of each cell, indexed [y, x]."""
-    rows = read_table("terrains.toml")[name].split()
-    levels = np.array([[LEVELS[mark] for mark in row] for row in reversed(rows)], np.int8)
-    return np.pad(levels, BORDER, constant_values=VOID)
+    marks = np.pad([list(row) for row in reversed(rows)], BORDER, constant_values="#")
+    levels = np.select([marks == ".", marks == "/", marks == "^"], [_LOW, _SLOPE, _HIGH], VOID).astype(
+        np.int8
+    )
+    reached, band = marks == "^", marks == "^"
+    while band.any():  # down the ramps, a band of cells at a time
+        lower = _beside(band) & (marks == "/") & ~reached
+        levels[lower & _beside(marks == "^")] |= _HIGH
+        levels[band & (marks == "/") & ~_beside(lower)] |= _LOW
+        reached, band = reached | lower, lower
+    return levels
 
 
-@cache
-def load_terrain(name: str) -> Terrain:
-    levels = ground_levels(name).ravel()
+def _beside(cells: np.ndarray) -> np.ndarray:
+    return np.any([np.roll(cells, shift, axis) for shift in (1, -1) for axis in (0, 1)], axis=0)
+
+
+@lru_cache(maxsize=16)
+def load_terrain(rows: tuple[str, ...]) -> Terrain:
+    levels = _ground_levels(rows).ravel()
     waypoints = np.empty((_CELLS, _CELLS), np.int16)
     _plan_routes(levels, waypoints)
     return Terrain(levels, waypoints)
@@ -50,7 +58,7 @@ def centre_of(cell: int) -> tuple[float, float]:
 
 @helper
 def can_step(levels: np.ndarray, start: int, end: int) -> bool:
-    return levels[end] != VOID and abs(levels[start] - levels[end]) <= 1
+    return levels[start] & levels[end] != 0
 
 
 @helper

@@ -1,0 +1,91 @@
+"""The worker process's side of a `WorkerBatch`, and the shared memory's layout."""
+
+import contextlib
+import mmap
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .contract import Moment, State, View
+from .errors import UsageError
+from .parallel import ParallelBatch
+
+GRACE_SECONDS = 10  # for environments to close, before their processes are killed
+
+
+class Job(NamedTuple):
+    factory: bytes  # pickled apart, so that a failure to load it can be reported
+    options: dict[str, Any]
+    memory: int  # a file descriptor
+    fields: np.dtype
+    rows: slice
+
+
+def shared_fields(blank: Moment) -> np.dtype:
+    """One record for each environment."""
+    arrays = blank.view._asdict() | blank.state._asdict()
+    moment = np.dtype([(name, part.dtype, part.shape[1:]) for name, part in arrays.items()], align=True)
+    inputs = [("seed", "u8"), ("actions", "i8", blank.view.alive.shape[1:])]
+    outcome = [("reward", "f8"), ("won", "f8"), ("done", "?"), ("truncated", "?")]
+    return np.dtype([*inputs, *outcome, ("next", moment), ("final", moment)], align=True)
+
+
+def read_moment(records: np.ndarray) -> Moment:
+    return Moment(
+        View(*(records[name].copy() for name in View._fields)),
+        State(*(records[name].copy() for name in State._fields)),
+    )
+
+
+def _write_moment(records: np.ndarray, rows: np.ndarray | slice, moment: Moment) -> None:
+    for name, part in (moment.view._asdict() | moment.state._asdict()).items():
+        records[name][rows] = part
+
+
+def main() -> None:
+    """Serve the trainer until it closes the connection, or dies."""
+    connection, trainer = Connection(int(sys.argv[1])), os.getppid()
+    os.set_inheritable(connection.fileno(), False)  # a game must not keep it open after this process ends
+    threading.Thread(target=_outlive_briefly, args=(trainer,), daemon=True).start()
+    try:
+        _serve(connection)
+    except Exception as error:  # the connection's end comes here too, and then nobody is left to tell
+        with contextlib.suppress(ConnectionError):
+            connection.send(error if isinstance(error, UsageError) else traceback.format_exc())
+    finally:
+        if os.getppid() != trainer:
+            os.killpg(0, signal.SIGKILL)
+
+
+def _serve(connection: Connection) -> None:
+    job: Job = connection.recv()
+    shared = np.frombuffer(mmap.mmap(job.memory, 0), job.fields)[job.rows]
+    factory = pickle.loads(job.factory)
+    with contextlib.closing(ParallelBatch([factory() for _ in shared], owned=True, **job.options)) as envs:
+        while True:
+            connection.send(None)
+            if connection.recv() == "reset":
+                _write_moment(shared["next"], slice(None), envs.reset(shared["seed"]))
+                continue
+            step = envs.step(shared["actions"])
+            for name in ("reward", "done", "truncated", "won"):
+                shared[name] = getattr(step, name)
+            _write_moment(shared["next"], slice(None), step.next)
+            if step.final is not None:
+                _write_moment(shared["final"], step.truncated, step.final)
+
+
+def _outlive_briefly(trainer: int) -> None:
+    """An environment that hangs never sees the connection end, so its whole process group is killed."""
+    while os.getppid() == trainer:
+        time.sleep(0.5)
+    time.sleep(GRACE_SECONDS)
+    os.killpg(0, signal.SIGKILL)

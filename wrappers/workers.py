@@ -1,0 +1,117 @@
+"""Python environments in worker processes, several to a process, with their arrays in shared memory."""
+
+import contextlib
+import mmap
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from itertools import pairwise
+from multiprocessing import Pipe
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from pettingzoo import ParallelEnv
+
+from .contract import Moment, Step
+from .errors import UsageError
+from .worker import GRACE_SECONDS, Job, read_moment, shared_fields
+
+# A fresh interpreter that never imports the user's script, which therefore needs no `__main__` guard.
+_START = "import sys; sys.path[:] = sys.argv[2:]; from pettingtimat.wrappers.worker import main; main()"
+
+
+class WorkerError(RuntimeError):
+    """An environment raised, or its process ended."""
+
+
+class WorkerBatch:
+    """An `EnvBatch` with the results of a `ParallelBatch`, whatever the number of workers.
+
+    `blank` is an empty moment of the whole batch. `options` go to each worker's `ParallelBatch`.
+    """
+
+    def __init__(
+        self, factory: Callable[[], ParallelEnv], blank: Moment, workers: int, **options: Any
+    ) -> None:
+        if os.name != "posix":
+            raise UsageError("worker processes need Linux or macOS: use workers=0")
+        try:
+            pickled = cloudpickle.dumps(factory)
+        except (TypeError, ValueError, RuntimeError, pickle.PicklingError) as error:
+            raise UsageError(
+                f"the environment can't be sent to a worker process ({error}): "
+                "give a function that builds it from nothing, or use workers=0"
+            ) from error
+        self.size, fields = len(blank.view.alive), shared_fields(blank)
+        self._workers: list[tuple[subprocess.Popen, Any]] = []
+        workers = min(workers, self.size)
+        bounds = pairwise(self.size * worker // workers for worker in range(workers + 1))
+        # The file has no name, so nothing is left of it however the processes end.
+        with tempfile.TemporaryFile() as file, contextlib.ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            file.truncate(self.size * fields.itemsize)
+            self._shared = np.frombuffer(mmap.mmap(file.fileno(), 0), fields)
+            jobs = [Job(pickled, options, file.fileno(), fields, slice(*rows)) for rows in bounds]
+            for _ in jobs:
+                self._start(file.fileno())
+            self._ask(jobs)
+            on_failure.pop_all()
+
+    def reset(self, seeds: np.ndarray) -> Moment:
+        self._shared["seed"] = seeds
+        self._ask(["reset"] * len(self._workers))
+        return read_moment(self._shared["next"])
+
+    def step(self, actions: np.ndarray) -> Step:
+        shared = self._shared
+        shared["actions"] = actions
+        self._ask(["step"] * len(self._workers))
+        reward, done, truncated, won = (
+            shared[name].copy() for name in ("reward", "done", "truncated", "won")
+        )
+        final = read_moment(shared["final"][truncated]) if truncated.any() else None
+        return Step(read_moment(shared["next"]), reward, done, truncated, won, final)
+
+    def close(self) -> None:
+        """Each worker closes its environments. Whatever is still running after that is killed."""
+        workers, self._workers = self._workers, []
+        for _, connection in workers:
+            connection.close()
+        for process, _ in workers:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(GRACE_SECONDS)
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    def _start(self, memory: int) -> None:
+        mine, theirs = Pipe()
+        with theirs:
+            # Its own session keeps Ctrl-C away, and lets one signal reach any game that it launches.
+            process = subprocess.Popen(
+                [sys.executable, "-c", _START, str(theirs.fileno()), *map(str, sys.path)],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno(), memory],
+                start_new_session=True,
+                env={"OMP_NUM_THREADS": "1", **os.environ},
+            )
+        self._workers.append((process, mine))
+
+    def _ask(self, requests: list[Any]) -> None:
+        for (_, connection), request in zip(self._workers, requests, strict=True):
+            with contextlib.suppress(ConnectionError):  # a worker that has ended is reported below
+                connection.send(request)
+        for process, connection in self._workers:
+            try:
+                failure = connection.recv()
+            except (EOFError, ConnectionError):
+                raise WorkerError(f"an environment's process ended with status {process.wait()}") from None
+            if isinstance(failure, UsageError):
+                raise failure
+            if failure is not None:
+                raise WorkerError(f"an environment failed in its worker process:\n{failure}")
