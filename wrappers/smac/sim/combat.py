@@ -21,7 +21,7 @@ _BEAM_RADIUS = 0.15
 @helper
 def can_affect(unit: Record, other: Record) -> bool:
     """Whether `unit` can hit `other` or, as a healer, has something to heal there."""
-    if not other.alive:
+    if other.life <= 0:
         return False
     if unit.heals:
         return other.enemy == unit.enemy and other.traits & _BIOLOGICAL != 0 and other.life < other.max_life
@@ -43,10 +43,10 @@ def reload(unit: Record, battle: Record) -> None:
 
 @helper
 def fire(unit: Record, target: Record) -> None:
-    """Release a volley. It lands in `land_hits`, after every unit has acted, so no side shoots first."""
+    """Release a volley, for `land_hits` to deliver."""
     unit.resting = unit.backswing
     if unit.blast > 0:
-        unit.life = -unit.max_life  # beyond any healing: it explodes in `remove_dead`
+        unit.life = 0.0  # it explodes in `remove_dead`
         return
     flight = int(distance(unit, target) / unit.missile_speed) if unit.missile_speed > 0 else 0
     unit.victim, unit.hit_in, unit.hits_left = unit.target, unit.delay + flight, unit.hits

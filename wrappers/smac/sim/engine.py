@@ -17,11 +17,12 @@ KILL_REWARD, WIN_REWARD, FULL_RETURN = 10.0, 200.0, 20.0
 
 @subroutine
 def _game_loop(units: np.ndarray, terrain: Terrain, battle: Record) -> None:
+    # Hits land at once, so nobody wastes a shot on the fallen; but these still act, so no side shoots first.
     for index in range(len(units)):
-        if units[index].alive:
+        if units[index].life > 0:
             recover(units[index])
+        if units[index].alive:
             act(units, index, terrain, battle)
-    for index in range(len(units)):
         if units[index].hits_left > 0:
             land_hits(units, index)
     remove_dead(units)

@@ -7,7 +7,8 @@ from .combat import can_affect
 from .movement import gap
 from .records import HUNT, NOBODY, Record
 
-SCAN_LOOPS = 12
+SCAN_LOOPS = 10
+_REACTION_LOOPS = 3.0  # from noticing a target to the first shot
 _HELP_RANGE = 4.0
 # What a fighter prefers, in cells of distance. Each outweighs all that follow it.
 _HEALER, _ATTACKS_ME, _PRESENT_AND_IN_RANGE = 400.0, 200.0, 100.0
@@ -49,6 +50,8 @@ def acquire_target(units: np.ndarray, index: int) -> None:
         return
     if unit.scan_in <= 0 or unit.alert or (unit.locked and unit.cooldown <= 0):
         target = _best_target(units, index)
+        if unit.target == NOBODY and target != NOBODY and unit.cooldown <= 0:
+            unit.cooldown = _REACTION_LOOPS
         unit.locked &= target == unit.target
         unit.target, unit.alert = target, False
     if unit.scan_in <= 0:
