@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, get_args, get_origin
 
 from .wrappers.errors import UsageError, unknown
 
-DETERMINISTIC = True  # how `act` and `evaluate` choose actions, unless told
+DETERMINISTIC = False  # how `act` and `evaluate` choose actions, unless told
 TeamReward = Literal["mean", "sum"]
 _KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
@@ -80,7 +80,7 @@ class ModelSettings(Settings):
 class TrainerSettings(Settings):
     seed: int = setting(0, "seed of the weights, the environments and the sampling", 0, 2**63 - 1)
     device: str = setting("cpu", "the torch device to train on")
-    lr: float = setting(1e-3, "Adam's learning rate; it decays linearly to zero", 0, 1)
+    lr: float = setting(3e-3, "the learning rate, which decays linearly to zero", 0, 1)
     max_grad_norm: float = setting(1.0, "gradients are clipped to this norm")
     save_seconds: float = setting(30.0, "seconds between checkpoints")
 
@@ -101,19 +101,19 @@ class EnvSettings(Settings):
 
 @dataclass(frozen=True)
 class HappoSettings(EnvSettings, TrainerSettings):
-    batch: int = setting(4096, "environment steps in a rollout", 1, 2**24)
-    epochs: int = setting(3, "passes over each rollout", 1)
-    minibatches: int = setting(8, "gradient steps in a pass", 1)
+    batch: int = setting(2048, "environment steps in a rollout", 1, 2**24)
+    epochs: int = setting(2, "passes over each rollout", 1)
+    minibatches: int = setting(4, "gradient steps in a pass", 1)
     sequential: bool = setting(False, "give each agent its own turn to update, as in textbook HAPPO")
     gamma: float = setting(0.99, "discount", 0, 1)
-    gae_lambda: float = setting(0.95, "GAE's trade between bias and variance", 0, 1)
+    gae_lambda: float = setting(0.8, "GAE's trade between bias and variance", 0, 1)
     clip: float = setting(0.2, "how far an agent's probability ratio may leave 1", 0, 1)
     max_factor: float = setting(
         2.0, "the product of predecessors' ratios is clamped to this and its inverse", 1
     )
     max_kl: float = setting(0.05, "an update stops once an agent's mean KL divergence passes this")
     entropy: float = setting(0.01, "weight of the entropy bonus")
-    value_weight: float = setting(0.5, "weight of the critic's loss")
+    value_weight: float = setting(0.25, "weight of the critic's loss")
     evals: int = setting(10, "evaluations, evenly spread over the run; 0 for none")
     eval_episodes: int = setting(64, "episodes in each of them", 1)
 

@@ -58,7 +58,6 @@ class Features:
     own: int  # F
     entity: int  # G
     plain_actions: int  # the leading actions, which may aim at no entity
-    scaled: bool  # all values are declared to lie in [-1, 1], so they need no normaliser
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,6 @@ class StateFeatures:
 
     features: int = 0  # S
     row: int = 0  # H
-    scaled: bool = True
 
 
 @dataclass(frozen=True)

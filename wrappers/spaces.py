@@ -14,12 +14,6 @@ MAX_FEATURES = 20_000
 _STRUCTURE_KEYS = ("action_mask", "entities", "entity_mask", "action_entity")
 
 
-def _is_scaled(space: spaces.Space) -> bool:
-    flat = spaces.flatten_space(space)
-    assert isinstance(flat, spaces.Box)
-    return bool((flat.low >= -1).all() and (flat.high <= 1).all())
-
-
 class AgentSpaces:
     """One agent's observation and action space, read once so that each step is only copying."""
 
@@ -38,7 +32,6 @@ class AgentSpaces:
                 f"an observation has {self.own:,} values and the limit is {MAX_FEATURES:,}: scale images down"
             )
         self.entities, self.entity = self._entity_shape()
-        self.scaled = all(map(_is_scaled, inputs + ([self.keys["entities"]] if self.entities else [])))
         self.plain_actions = self._plain_actions()
 
     def _entity_shape(self) -> tuple[int, ...]:
@@ -96,7 +89,6 @@ class TeamSpaces:
                 own=max(member.own for member in every),
                 entity=max(member.entity for member in every),
                 plain_actions=max(member.plain_actions for member in every),
-                scaled=all(member.scaled for member in every),
             ),
         )
 
@@ -134,11 +126,11 @@ class StateSpace:
             self.space = None
         elif team.entities and isinstance(self.space, spaces.Box) and len(self.space.shape) == 2:
             self.rows = self.space.shape[0]
-            self.sizes = StateFeatures(row=self.space.shape[1], scaled=_is_scaled(self.space))
+            self.sizes = StateFeatures(row=self.space.shape[1])
         elif spaces.flatdim(self.space) > MAX_FEATURES:
             self.space = None  # an image: the critic does without
         else:
-            self.sizes = StateFeatures(features=spaces.flatdim(self.space), scaled=_is_scaled(self.space))
+            self.sizes = StateFeatures(features=spaces.flatdim(self.space))
 
     def blank(self, batch: int) -> State[np.ndarray]:
         return State(

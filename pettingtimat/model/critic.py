@@ -21,7 +21,7 @@ class CriticBlock(nn.Module):
             nn.ReLU(),
             linear(width, 1, 0.1),
         )
-        self.scale = nn.Identity() if state.scaled else Normaliser(state.features + state.row)
+        self.scale = Normaliser(state.features + state.row)
 
     def forward(self, encoded: Tensor, alive: Tensor, state: State[Tensor]) -> Tensor:
         """(B, N, D) -> (B,), in units of the returns' running spread."""
@@ -32,8 +32,7 @@ class CriticBlock(nn.Module):
         return self.value(torch.cat(parts, -1))[:, 0]
 
     def update_scale(self, state: State[Tensor]) -> None:
-        if isinstance(self.scale, Normaliser):
-            self.scale.update(self._samples(state))
+        self.scale.update(self._samples(state))
 
     def _samples(self, state: State[Tensor]) -> Tensor:
         return marked(state.rows, state.rows.any(-1)) if self.pool else state.features

@@ -68,29 +68,32 @@ class Normaliser(nn.Module):
     count: Tensor
     mean: Tensor
     variance: Tensor
+    centre: Tensor
+    spread: Tensor
 
     def __init__(self, features: int) -> None:
         super().__init__()
         for name, shape in [("count", ()), ("mean", (features,)), ("variance", (features,))]:
             self.register_buffer(name, torch.zeros(shape, dtype=torch.float64))
+        self.register_buffer("centre", torch.zeros(features))
+        self.register_buffer("spread", torch.ones(features))
 
     def update(self, samples: Tensor) -> None:
         """Take in (K, features) samples."""
         if samples.numel() == 0:
             return
-        variance, mean = torch.var_mean(samples.double(), 0, correction=0)
+        samples = samples.double()
+        mean = samples.mean(0)
         self.count += len(samples)
         share, shift = len(samples) / self.count, mean - self.mean
-        self.variance += share * (variance - self.variance + (1 - share) * shift**2)
+        self.variance += share * ((samples - mean).square_().mean(0) - self.variance + (1 - share) * shift**2)
         self.mean += share * shift
-
-    def spread(self) -> Tensor:
-        """A feature that has never varied keeps its scale, instead of exploding when it first does."""
-        varies = self.variance > 1e-12 * self.mean**2
-        return torch.where(varies, self.variance.sqrt(), 1.0).float()
+        self.centre.copy_(self.mean)
+        # A feature that has never varied keeps its scale, instead of exploding when it first does.
+        self.spread.copy_(torch.where(self.variance > 1e-12 * self.mean**2, self.variance.sqrt(), 1.0))
 
     def forward(self, values: Tensor) -> Tensor:
-        return ((values - self.mean.float()) / self.spread()).clamp(-10, 10)
+        return (values - self.centre).div_(self.spread).clamp_(-10, 10)
 
     def restore(self, standard: Tensor) -> Tensor:
-        return standard * self.spread() + self.mean.float()
+        return standard * self.spread + self.centre

@@ -28,8 +28,8 @@ class Network(nn.Module):
     def __init__(self, features: Features, settings: ModelSettings) -> None:
         super().__init__()
         self.features, self.settings = features, settings
-        self.own_scale = None if features.scaled else Normaliser(features.own)
-        self.entity_scale = None if features.scaled else Normaliser(features.entity)
+        self.own_scale = Normaliser(features.own)
+        self.entity_scale = Normaliser(features.entity)
         self.entities = EntityEmbedding(features, settings)
         self.obs_block = ObsBlock(settings)
         self.encoder = ObsEncoder(settings)
@@ -50,15 +50,12 @@ class Network(nn.Module):
 
     def scaled(self, frame: Frame) -> Frame:
         """The frame as the blocks take it."""
-        if self.own_scale is None or self.entity_scale is None:
-            return frame
         return frame._replace(own=self.own_scale(frame.own), entities=self.entity_scale(frame.entities))
 
     def update_scales(self, frame: Frame) -> None:
         """Let the normalisers see `frame`, without its padding and its dead."""
-        if self.own_scale is not None and self.entity_scale is not None:
-            self.own_scale.update(marked(frame.own, frame.alive))
-            self.entity_scale.update(marked(frame.entities, frame.entity_mask & frame.alive[..., None]))
+        self.own_scale.update(marked(frame.own, frame.alive))
+        self.entity_scale.update(marked(frame.entities, frame.entity_mask & frame.alive[..., None]))
 
     def encode(self, tokens: Tensor, age: Tensor, alive: Tensor) -> Tensor:
         """(context - 1 + T, B, N, D) tokens -> (T B, N, D), for the last T steps, whose `age` is given."""

@@ -25,7 +25,7 @@ from .rollout import STRETCH
 from .run import Run
 
 _COLUMNS = ("loss", "accuracy", "held_out_loss", "held_out_accuracy")
-_STEPS_A_ROW = 20
+_STEPS_A_ROW, _SCALE_SAMPLE = 20, 4096
 
 
 class Offline:
@@ -65,6 +65,8 @@ class Offline:
     def learn(self, steps: int) -> Self:
         """Take `steps` gradient steps, on each file in turn. Those of a resumed run count toward them."""
         run, recent = self.run, []
+        if self.policy.own_scale.count == 0:  # a policy that has learned anything keeps its own scales
+            self._measure_scales()
         with run.learning(steps):
             while run.unfinished():
                 recent.append(self._descend(self.training[run.step % len(self.training)]))
@@ -87,6 +89,12 @@ class Offline:
                 totals += self._score(episodes, firsts.numpy(), STRETCH, order).cpu()
         loss, correct, count = totals.tolist()
         return {"held_out_loss": loss / count, "held_out_accuracy": correct / count} if count else {}
+
+    def _measure_scales(self) -> None:
+        for episodes in self.training:
+            steps = np.linspace(0, len(episodes) - 1, min(len(episodes), _SCALE_SAMPLE), dtype=np.int64)
+            view = episodes.view(steps)
+            self.policy.update_scales(Frame.of(view, Trail.fresh(*view.alive.shape, self.policy.device)))
 
     def _descend(self, episodes: Episodes) -> tuple[float, float]:
         length, generator = min(STRETCH, self.settings.batch), self.run.generator

@@ -17,11 +17,12 @@ from ..policy import TIMAT
 from ..seeds import derive_one
 from ..settings import TrainerSettings
 from ..wrappers.errors import UsageError
+from .allocator import keep_freed_memory
 from .folder import Row, RunFolder
+from .optimiser import Optimiser
 from .progress import ProgressBar
 
 Chosen = TypeVar("Chosen", bound=TrainerSettings)
-_ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
 
 
 class Run(Generic[Chosen]):
@@ -54,7 +55,7 @@ class Run(Generic[Chosen]):
         """Call once the policy has all its blocks. A resumed run gets its weights and counters back here."""
         self.columns, self.title = ("step", "seconds", "steps_per_second", "lr", *columns), title
         self.policy.to(_device(self.settings.device))
-        self.optimiser = torch.optim.Adam(self.policy.parameters(), self.settings.lr, eps=1e-5, fused=True)
+        self.optimiser = Optimiser(self.policy)
         checkpoint = self.folder and self.folder.read_checkpoint()
         if checkpoint:
             self._restore(*checkpoint)
@@ -68,6 +69,7 @@ class Run(Generic[Chosen]):
         self.start = self.step if self.goal else 0  # the first call counts the steps of a resumed run
         self.goal = self.start + int(steps)
         self.policy.loaded_from = None
+        keep_freed_memory()
         if self.folder:
             record = {"init": self.init, **self.identity, "steps": self.goal, **asdict(self.settings)}
             self.folder.begin(record, self.columns, self.metrics)
@@ -83,20 +85,11 @@ class Run(Generic[Chosen]):
 
     def unfinished(self) -> bool:
         """Also sets the learning rate for what comes next."""
-        self.optimiser.param_groups[0]["lr"] = self.settings.lr * max(1 - self._share_done(), 0)
+        self.lr = self.settings.lr * max(1 - self._share_done(), 0)
         return self.step < self.goal
 
     def descend(self, loss: Tensor) -> None:
-        self.optimiser.zero_grad()
-        loss.backward()
-        parameters = self.optimiser.param_groups[0]["params"]
-        if not torch.nn.utils.clip_grad_norm_(
-            parameters, self.settings.max_grad_norm, foreach=True
-        ).isfinite():
-            raise FloatingPointError(
-                f"the gradient at step {self.step} is not finite; the weights are untouched"
-            )
-        self.optimiser.step()
+        self.optimiser.descend(loss, self.lr, self.settings.max_grad_norm)
 
     def advance(self, steps: int, evaluations: int) -> bool:
         """Count `steps`. Returns whether one of a run's evenly spread `evaluations` has come due."""
@@ -116,8 +109,7 @@ class Run(Generic[Chosen]):
         elapsed, self._ticked_at = now - self._ticked_at, now
         self.seconds += elapsed
         speed = (self.step - (self.metrics[-1]["step"] or 0 if self.metrics else 0)) / elapsed
-        lr = self.optimiser.param_groups[0]["lr"]
-        figures = {"step": self.step, "seconds": self.seconds, "steps_per_second": speed, "lr": lr, **figures}
+        figures = {"step": self.step, "seconds": self.seconds, "steps_per_second": speed, "lr": self.lr, **figures}
         row = {name: figures.get(name) for name in self.columns}
         self.metrics.append(row)
         self.bar.show(row)
@@ -132,34 +124,21 @@ class Run(Generic[Chosen]):
     def _save(self) -> None:
         if self.folder is None:
             return
-        tensors = {f"policy/{name}": tensor for name, tensor in self.policy.state_dict().items()}
-        for name, parameter in self.policy.named_parameters():
-            tensors |= {
-                f"{key}/{name}": value for key, value in self.optimiser.state.get(parameter, {}).items()
-            }
+        tensors = self._weights() | self.optimiser.state()
         self.folder.write_checkpoint(self.policy, tensors, {"step": self.step, "seconds": self.seconds})
         self.folder.draw(self.metrics, self.title)
         self._saved_at = time.perf_counter()
 
+    def _weights(self) -> dict[str, Tensor]:
+        return {f"policy/{name}": tensor for name, tensor in self.policy.state_dict().items()}
+
     def _restore(self, tensors: dict[str, Tensor], counters: dict[str, Any]) -> None:
         assert self.folder is not None
-        weights = {
-            name.removeprefix("policy/"): value
-            for name, value in tensors.items()
-            if name.startswith("policy/")
-        }
-        shapes = {name: tensor.shape for name, tensor in self.policy.state_dict().items()}
-        if shapes != {name: tensor.shape for name, tensor in weights.items()}:
-            raise UsageError(
-                f"the run in {self.folder.path} trained another network: use its own, or another out"
-            )
-        self.policy.load_state_dict(weights)
-        moments = {
-            index: {key: tensors[f"{key}/{name}"] for key in _ADAM_STATE}
-            for index, (name, _) in enumerate(self.policy.named_parameters())
-            if f"step/{name}" in tensors
-        }
-        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
+        live = self._weights() | self.optimiser.state()
+        if {name: tensor.shape for name, tensor in live.items()} != {name: t.shape for name, t in tensors.items()}:
+            raise UsageError(f"the run in {self.folder.path} trained another network: use its own, or another out")
+        for name, tensor in live.items():
+            tensor.copy_(tensors[name])
         self.step, self.seconds = counters["step"], counters["seconds"]
         self.metrics = self.folder.read_metrics(self.step)
 
