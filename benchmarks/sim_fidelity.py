@@ -76,9 +76,7 @@ def _mean(errors: np.ndarray) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument(
-        "--data", default=os.environ.get("PETTINGTIMAT_SMAC_DATA"), help="the folder with real/"
-    )
+    parser.add_argument("--data", default=os.environ.get("PETTINGTIMAT_SMAC_DATA"), help="the folder with real/")
     parser.add_argument("--episodes", type=int, default=512, help="for each agent")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
@@ -89,15 +87,7 @@ def main() -> None:
     report_agents(data, options.episodes, options.seed)
     print("Recorded orders replayed blindly in the simulator: mean absolute errors\n")
     print_table(
-        [
-            "Recording",
-            "Episodes",
-            "Position (cells)",
-            "Life",
-            "First death (steps)",
-            "Any death (steps)",
-            "Same fate",
-        ],
+        ["Recording", "Episodes", "Position (cells)", "Life", "First death (steps)", "Any death (steps)", "Same fate"],
         [replay_errors(recording, options.seed) for recording in recordings(data)],
     )
 

@@ -110,9 +110,7 @@ def main() -> None:
             calls_per_second(pettingzoo_interface(name), seconds),
         ]
         ratio = [f"{max(ours) / max(theirs):.1f}x"] if theirs else []
-        rows.append(
-            [name, *(f"{rate:,.0f}" for rate in ours + theirs), *ratio, *(f"{r:,.0f}" for r in others)]
-        )
+        rows.append([name, *(f"{rate:,.0f}" for rate in ours + theirs), *ratio, *(f"{r:,.0f}" for r in others)])
     peer = [*(f"SMAX, {size}" for size in BATCHES), "Best to best"] if options.smax else []
     interfaces = ["Entity rows, 128", "SmacSim", "ParallelEnv"]
     print_table(["Map", *(f"Simulator, {size}" for size in BATCHES), *peer, *interfaces], rows)

@@ -86,9 +86,7 @@ class TIMAT(Network):
         }
 
 
-def load(
-    path: str | PathLike, *, context: int | None = None, cls: type[TIMAT] = TIMAT, **blocks: nn.Module
-) -> TIMAT:
+def load(path: str | PathLike, *, context: int | None = None, cls: type[TIMAT] = TIMAT, **blocks: nn.Module) -> TIMAT:
     """The policy in a run folder or a file. It runs with any `context`, by default its own.
 
     A policy saved with blocks of your own needs them again, as in `load(path, encoder=MyEncoder(...))`,
@@ -96,9 +94,7 @@ def load(
     """
     file = Path(path, POLICY_FILE) if Path(path).is_dir() else Path(path)
     if not file.is_file():
-        raise UsageError(
-            f"no policy at {file}: give a run folder that train or pretrain wrote, or a .safetensors file"
-        )
+        raise UsageError(f"no policy at {file}: give a run folder that train or pretrain wrote, or a .safetensors file")
     tensors, description = read_tensors(file)
     try:
         policy = _restore(tensors, description, cls, blocks)
@@ -120,9 +116,7 @@ def _restore(
         raise UsageError(f"it was saved from a subclass: load it with cls={description['class']}")
     for name, kind in description["custom_blocks"].items():
         if name not in blocks:
-            raise UsageError(
-                f"its {name} is a {kind}: load it in Python with pt.load(path, {name}={kind}(...))"
-            )
+            raise UsageError(f"its {name} is a {kind}: load it in Python with pt.load(path, {name}={kind}(...))")
     policy = cls.__new__(cls)
     policy._build(Features(**description["features"]), ModelSettings.of(description["settings"]), seed=0)
     if description["state_features"]:

@@ -68,9 +68,7 @@ def _checked(entry: Field, value: Any) -> Any:
 
 @dataclass(frozen=True)
 class ModelSettings(Settings):
-    context: int = setting(
-        4, "steps of its own history that an agent attends to, the present included", 1, 1024
-    )
+    context: int = setting(4, "steps of its own history that an agent attends to, the present included", 1, 1024)
     width: int = setting(64, "width of an agent's token", 2, 4096)
     entity_width: int = setting(32, "width of the layers that run once for each entity", 1, 4096)
     heads: int = setting(1, "attention heads", 1, 64)
@@ -87,14 +85,9 @@ class TrainerSettings(Settings):
 
 @dataclass(frozen=True)
 class EnvSettings(Settings):
-    envs: int | None = setting(
-        None, "environments at once (default: 128 simulated, 4 games, else 32)", 1, 65536
-    )
+    envs: int | None = setting(None, "environments at once (default: 128 simulated, 4 games, else 32)", 1, 65536)
     workers: int | None = setting(
-        None,
-        "processes that step them; 0 for none (default: one a game, one a core for PettingZoo's own)",
-        0,
-        1024,
+        None, "processes that step them; 0 for none (default: one a game, one a core for PettingZoo's own)", 0, 1024
     )
     team_reward: TeamReward = setting("mean", "how the agents' rewards make the team's")
 
@@ -108,9 +101,7 @@ class HappoSettings(EnvSettings, TrainerSettings):
     gamma: float = setting(0.99, "discount", 0, 1)
     gae_lambda: float = setting(0.8, "GAE's trade between bias and variance", 0, 1)
     clip: float = setting(0.2, "how far an agent's probability ratio may leave 1", 0, 1)
-    max_factor: float = setting(
-        2.0, "the product of predecessors' ratios is clamped to this and its inverse", 1
-    )
+    max_factor: float = setting(2.0, "the product of predecessors' ratios is clamped to this and its inverse", 1)
     max_kl: float = setting(0.05, "an update stops once an agent's mean KL divergence passes this")
     entropy: float = setting(0.01, "weight of the entropy bonus")
     value_weight: float = setting(0.25, "weight of the critic's loss")
@@ -120,9 +111,7 @@ class HappoSettings(EnvSettings, TrainerSettings):
 
 @dataclass(frozen=True)
 class OfflineSettings(TrainerSettings):
-    map: str | None = setting(
-        None, "the SMAC map on which the files were recorded, if their shapes don't tell"
-    )
+    map: str | None = setting(None, "the SMAC map on which the files were recorded, if their shapes don't tell")
     batch: int = setting(256, "recorded steps in a gradient step", 1, 2**24)
     held_out: float = setting(0.1, "share of the episodes kept out of training, to measure accuracy", 0, 0.9)
     evals: int = setting(10, "measurements on the held-out episodes, evenly spread over the run; 0 for none")

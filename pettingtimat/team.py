@@ -23,9 +23,7 @@ class Team:
         self.spaces, self.env = spaces, env
         self.actor = Actor(network, 1, spaces.spec.agents, derive_one(seed, "team"))
         # A checkpoint keeps agent ids as text.
-        self._agents = {str(agent): agent for agent in spaces.slots} | {
-            agent: agent for agent in spaces.slots
-        }
+        self._agents = {str(agent): agent for agent in spaces.slots} | {agent: agent for agent in spaces.slots}
 
     def reset(self) -> None:
         self.actor.forget(np.ones(1, bool))

@@ -21,11 +21,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 def split_rows(
-    kernel: Callable[..., None],
-    each: Sequence[np.ndarray],
-    shared: Sequence[Any],
-    least: int,
-    threads: int | None,
+    kernel: Callable[..., None], each: Sequence[np.ndarray], shared: Sequence[Any], least: int, threads: int | None
 ) -> None:
     """Call `kernel(*each, *shared)`, which releases the GIL, on slices of at least `least` rows of `each`."""
     rows = len(each[0])

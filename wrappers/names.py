@@ -15,9 +15,7 @@ from pettingzoo.utils.conversions import aec_to_parallel
 from .errors import UsageError, unknown
 from .recipe import Recipe
 
-_FORMS = (
-    "Names look like smacsim/3m, smac/3m, mpe/simple_spread-v4, package.module or package.module:function."
-)
+_FORMS = "Names look like smacsim/3m, smac/3m, mpe/simple_spread-v4, package.module or package.module:function."
 _RECIPE = "pettingtimat_recipe"
 
 
@@ -96,9 +94,7 @@ def _imported(name: str) -> Callable[..., Any]:
         factory = getattr(module, candidate, None)
         if callable(factory):
             return factory
-    offered = [
-        key for key, value in vars(module).items() if inspect.isroutine(value) or inspect.isclass(value)
-    ]
+    offered = [key for key, value in vars(module).items() if inspect.isroutine(value) or inspect.isclass(value)]
     raise unknown(f"function in {module_name}", wanted[0], offered or ["a module that defines one"])
 
 

@@ -13,9 +13,7 @@ from .spaces import StateSpace, TeamSpaces
 class ParallelBatch:
     """An `EnvBatch` over `envs`. It cuts episodes off at `max_steps`, and closes `envs` only if `owned`."""
 
-    def __init__(
-        self, envs: Sequence[ParallelEnv], *, sum_rewards: bool, max_steps: int | None, owned: bool
-    ) -> None:
+    def __init__(self, envs: Sequence[ParallelEnv], *, sum_rewards: bool, max_steps: int | None, owned: bool) -> None:
         self.envs, self.size = envs, len(envs)
         self.sum_rewards, self.max_steps, self.owned = sum_rewards, max_steps, owned
         self.team = TeamSpaces.of(envs[0])
@@ -34,13 +32,9 @@ class ParallelBatch:
         done, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
         self.lengths += 1
         for row, env in enumerate(self.envs):
-            seen, rewards, terminations, truncations, infos = env.step(
-                self.team.read(actions[row], env.agents)
-            )
+            seen, rewards, terminations, truncations, infos = env.step(self.team.read(actions[row], env.agents))
             reward[row] = self._team_reward(rewards)
-            playing = [
-                agent for agent in env.agents if not (terminations.get(agent) or truncations.get(agent))
-            ]
+            playing = [agent for agent in env.agents if not (terminations.get(agent) or truncations.get(agent))]
             if playing and self.lengths[row] != self.max_steps:
                 self._write(moment, row, playing, seen, infos)
                 continue

@@ -37,9 +37,7 @@ class AgentSpaces:
     def _entity_shape(self) -> tuple[int, ...]:
         shape = self.keys["entities"].shape if "entities" in self.keys else (0, 0)
         if shape is None or len(shape) != 2:
-            raise UsageError(
-                f"'entities' must be a Box of shape (rows, features), not {self.keys['entities']}"
-            )
+            raise UsageError(f"'entities' must be a Box of shape (rows, features), not {self.keys['entities']}")
         actions = int(self.action.n)
         for key, size in [("entity_mask", shape[0]), ("action_mask", actions), ("action_entity", actions)]:
             if key in self.keys and self.keys[key].shape != (size,):
@@ -52,9 +50,7 @@ class AgentSpaces:
         declared = int(np.cumprod(targets.high < 0).sum()) if isinstance(targets, spaces.Box) else 0
         return declared or int(self.action.n)
 
-    def write(
-        self, view: View[np.ndarray], slot: tuple[int, int], seen: Any, info: Mapping[str, Any]
-    ) -> None:
+    def write(self, view: View[np.ndarray], slot: tuple[int, int], seen: Any, info: Mapping[str, Any]) -> None:
         """Copy one agent's observation into its slot of a blank view."""
         actions, rows = int(self.action.n), self.entities
         view.alive[slot] = True
@@ -97,9 +93,7 @@ class TeamSpaces:
         agents = getattr(env, "possible_agents", None)
         if not agents:
             raise UsageError("the environment has no possible_agents: list there every agent that can appear")
-        return cls(
-            {agent: AgentSpaces(env.observation_space(agent), env.action_space(agent)) for agent in agents}
-        )
+        return cls({agent: AgentSpaces(env.observation_space(agent), env.action_space(agent)) for agent in agents})
 
     def write(self, view: View[np.ndarray], row: int, observations: Mapping, infos: Mapping) -> None:
         """Fill one row of a blank view. The agents in `observations` are the living ones."""
@@ -107,9 +101,7 @@ class TeamSpaces:
             try:
                 self.members[agent].write(view, (row, self.slots[agent]), seen, infos.get(agent) or {})
             except (KeyError, ValueError, IndexError) as error:
-                raise UsageError(
-                    f"the observation of {agent!r} does not fit its declared space: {error!r}"
-                ) from error
+                raise UsageError(f"the observation of {agent!r} does not fit its declared space: {error!r}") from error
 
     def read(self, actions: np.ndarray, agents: list[Hashable]) -> dict[Hashable, int]:
         """One row of (N,) action indices, as the dict that `step` takes."""

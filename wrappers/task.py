@@ -55,13 +55,7 @@ class Task:
         return self._family == "smacsim"
 
     def batch(
-        self,
-        envs: int | None,
-        most: int,
-        workers: int | None,
-        *,
-        sum_rewards: bool,
-        max_steps: int | None = None,
+        self, envs: int | None, most: int, workers: int | None, *, sum_rewards: bool, max_steps: int | None = None
     ) -> EnvBatch:
         """`envs` new environments, or the usual number, but at `most`; or the one instance that can't be copied."""
         usual = _SIMULATED_BATCH if self._native else _GAMES if self._family == "smac" else _PYTHON_BATCH
@@ -70,9 +64,7 @@ class Task:
             return self._native(size, sum_rewards, max_steps)
         if self._new is None:
             if workers or (envs or 1) > 1:
-                raise UsageError(
-                    "this instance can't be copied: for envs or workers, give a function that builds it"
-                )
+                raise UsageError("this instance can't be copied: for envs or workers, give a function that builds it")
             return ParallelBatch([self.sample], sum_rewards=sum_rewards, max_steps=max_steps, owned=False)
         workers = self._usual_workers(size) if workers is None else workers
         if workers:

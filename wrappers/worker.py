@@ -40,8 +40,7 @@ def shared_fields(blank: Moment) -> np.dtype:
 
 def read_moment(records: np.ndarray) -> Moment:
     return Moment(
-        View(*(records[name].copy() for name in View._fields)),
-        State(*(records[name].copy() for name in State._fields)),
+        View(*(records[name].copy() for name in View._fields)), State(*(records[name].copy() for name in State._fields))
     )
 
 

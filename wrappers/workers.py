@@ -35,9 +35,7 @@ class WorkerBatch:
     `blank` is an empty moment of the whole batch. `options` go to each worker's `ParallelBatch`.
     """
 
-    def __init__(
-        self, factory: Callable[[], ParallelEnv], blank: Moment, workers: int, **options: Any
-    ) -> None:
+    def __init__(self, factory: Callable[[], ParallelEnv], blank: Moment, workers: int, **options: Any) -> None:
         if os.name != "posix":
             raise UsageError("worker processes need Linux or macOS: use workers=0")
         try:
@@ -71,9 +69,7 @@ class WorkerBatch:
         shared = self._shared
         shared["actions"] = actions
         self._ask(["step"] * len(self._workers))
-        reward, done, truncated, won = (
-            shared[name].copy() for name in ("reward", "done", "truncated", "won")
-        )
+        reward, done, truncated, won = (shared[name].copy() for name in ("reward", "done", "truncated", "won"))
         final = read_moment(shared["final"][truncated]) if truncated.any() else None
         return Step(read_moment(shared["next"]), reward, done, truncated, won, final)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ..wrappers.toml_file import read_toml
 from ..settings import (
     EvalSettings,
     HappoSettings,
@@ -18,6 +17,7 @@ from ..settings import (
     setting,
 )
 from ..wrappers.errors import UsageError, unknown
+from ..wrappers.toml_file import read_toml
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,7 @@ _OWN_ENV = "env", "?", "an environment (default: the one that the policy was tra
 _FILES = "files", "*", "HDF5 files of episodes, in pymarl's layout"
 _COMMANDS: dict[str, tuple[str, list[tuple[str, str | None, str]], list[type[Settings]]]] = {
     "train": ("train online with HAPPO", [_ENV], [TrainOptions, ModelSettings, HappoSettings]),
-    "pretrain": (
-        "train offline on recorded episodes",
-        [_FILES],
-        [PretrainOptions, ModelSettings, OfflineSettings],
-    ),
+    "pretrain": ("train offline on recorded episodes", [_FILES], [PretrainOptions, ModelSettings, OfflineSettings]),
     "eval": ("measure a policy's return and win rate", [_POLICY, _OWN_ENV], [EvalOptions, EvalSettings]),
     "watch": ("draw one episode as a GIF", [_POLICY, _OWN_ENV], [WatchOptions, PlaySettings]),
 }
@@ -110,9 +106,7 @@ def _command_parser(command: str, takes_env: bool) -> _Parser:
             parser.add_argument(_flag(entry.name), action=argparse.BooleanOptionalAction, help=text)
         else:
             shown = "|".join(choices) or {int: "N", float: "X", str: "TEXT"}[kind]
-            parser.add_argument(
-                _flag(entry.name), type=str if kind is str else number, metavar=shown, help=text
-            )
+            parser.add_argument(_flag(entry.name), type=str if kind is str else number, metavar=shown, help=text)
     return parser
 
 
@@ -139,8 +133,6 @@ def _from_file(path: Path, keys: list[str]) -> dict[str, Any]:
             raise unknown(f"key in {path}", key, keys)
         if key == "env" and not isinstance(value, str):
             raise UsageError(f'{path}: env is a name, as in env = "smacsim/3m", not {value!r}')
-        if key in ("env_arg", "files") and not (
-            isinstance(value, list) and all(isinstance(x, str) for x in value)
-        ):
+        if key in ("env_arg", "files") and not (isinstance(value, list) and all(isinstance(x, str) for x in value)):
             raise UsageError(f'{path}: {key} is a list of text, as in {key} = ["...", "..."], not {value!r}')
     return options

@@ -8,12 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..train.folder import SETTINGS_FILE
-from ..wrappers.toml_file import read_toml
 from ..data.pymarl import recorded_map
 from ..policy import POLICY_FILE, TIMAT, load
 from ..settings import EvalSettings, HappoSettings, ModelSettings, OfflineSettings, PlaySettings
 from ..train.evaluate import evaluate
+from ..train.folder import SETTINGS_FILE
 from ..train.happo import HAPPO
 from ..train.offline import Offline
 from ..watch import record_gif
@@ -21,6 +20,7 @@ from ..wrappers.errors import UsageError
 from ..wrappers.names import is_import_path, make
 from ..wrappers.recipe import Recipe
 from ..wrappers.task import Task
+from ..wrappers.toml_file import read_toml
 from .arguments import EvalOptions, PretrainOptions, RunOptions, TrainOptions, WatchOptions
 
 Options = dict[str, Any]
@@ -33,9 +33,7 @@ def run_train(given: Options) -> None:
     recipe, options = _recipe(given, known), saved | given
     run = TrainOptions.of(TrainOptions.pick(options))
     task, out = _task(recipe), run.out or _new_folder(recipe.name)
-    trainer = HAPPO(
-        _policy(run, options, task), task, out=out, resume=run.resume, **HappoSettings.pick(options)
-    )
+    trainer = HAPPO(_policy(run, options, task), task, out=out, resume=run.resume, **HappoSettings.pick(options))
     last = trainer.learn(run.steps).metrics[-1:]
     result = ""
     if last and last[0]["eval_mean_return"] is not None:
@@ -51,9 +49,7 @@ def run_pretrain(given: Options) -> None:
         raise UsageError("name the files of episodes, as in: pettingtimat pretrain 3m.h5 --map 3m")
     task = Task(f"smacsim/{recorded_map(Path(files[0]), options.get('map')).name}")
     policy, out = _policy(run, options, task), run.out or _new_folder(Path(files[0]).stem)
-    trainer = Offline(policy, files, out=out, resume=run.resume, **OfflineSettings.pick(options)).learn(
-        run.steps
-    )
+    trainer = Offline(policy, files, out=out, resume=run.resume, **OfflineSettings.pick(options)).learn(run.steps)
     accuracy = trainer.measure().get("held_out_accuracy")
     result = "no episodes held out" if accuracy is None else f"held-out accuracy {accuracy:.1%}"
     print(f"{trainer.run.step:,} gradient steps in {trainer.run.seconds:.0f} s; {result}. Saved in {out}")
@@ -95,9 +91,7 @@ def _recipe(given: Options, known: Recipe | None) -> Recipe:
         if known is None:
             raise UsageError("name an environment, such as smacsim/3m or mpe/simple_spread-v4")
         if is_import_path(known.name):  # a file that someone else made must not choose what code runs
-            raise UsageError(
-                f"this run's environment is the Python code {known.name}: name it again to run it"
-            )
+            raise UsageError(f"this run's environment is the Python code {known.name}: name it again to run it")
         name = known.name
     inherited = {}
     if known and known.name.lower() == name.lower():

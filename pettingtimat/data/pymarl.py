@@ -50,13 +50,9 @@ def _opened(path: Path) -> Iterator[h5py.File]:
 def _check_arrays(path: Path, file: h5py.File) -> None:
     for name, axes in _AXES.items():
         if getattr(file.get(name), "ndim", None) != axes:
-            raise UsageError(
-                f"{path} has no {name!r} array with {axes} axes: pymarl's layout has {', '.join(_AXES)}"
-            )
+            raise UsageError(f"{path} has no {name!r} array with {axes} axes: pymarl's layout has {', '.join(_AXES)}")
         if file[name].shape[: axes - 1] != file["obs"].shape[: axes - 1]:
-            raise UsageError(
-                f"{path}: {name!r} {file[name].shape} doesn't line up with 'obs' {file['obs'].shape}"
-            )
+            raise UsageError(f"{path}: {name!r} {file[name].shape} doesn't line up with 'obs' {file['obs'].shape}")
 
 
 def _scenario(path: Path, file: h5py.File, map_name: str | None) -> Scenario:
@@ -100,6 +96,4 @@ def _check_steps(path: Path, episodes: Episodes) -> None:
     }
     for fault, steps in faults.items():
         if steps.any():
-            raise UsageError(
-                f"{path}: episode {episodes.episode[steps.argmax()]} has {fault}; mend or remove it"
-            )
+            raise UsageError(f"{path}: episode {episodes.episode[steps.argmax()]} has {fault}; mend or remove it")

@@ -30,11 +30,7 @@ class TargetHead(nn.Module):
 
     def forward(self, logits: Tensor, decoded: Tensor, frame: Frame, taken: Tensor) -> Tensor:
         """Overwrite `logits` (B, Q, A) where they aim. `taken` (B, Q, N) holds the predecessors' targets."""
-        aimed = (
-            (frame.action_mask & (frame.action_entity >= 0) & frame.alive[..., None])
-            .flatten()
-            .nonzero()[:, 0]
-        )
+        aimed = (frame.action_mask & (frame.action_entity >= 0) & frame.alive[..., None]).flatten().nonzero()[:, 0]
         agent, target = aimed // logits.shape[-1], frame.action_entity.flatten()[aimed]
         row = agent * frame.entities.shape[-2] + target
         seen = frame.entity_mask.flatten()[row, None]
@@ -50,9 +46,7 @@ class ActionDecoder(nn.Module):
     def __init__(self, features: Features, settings: ModelSettings) -> None:
         super().__init__()
         self.plain_actions = features.plain_actions
-        self.action = linear(
-            features.plain_actions + 1 + features.entity, settings.width, settings.width**0.5 / 2
-        )
+        self.action = linear(features.plain_actions + 1 + features.entity, settings.width, settings.width**0.5 / 2)
         self.attention = Attention(settings.width, settings.heads)
         self.plain_head = linear(settings.width, features.plain_actions, 0.01)
         self.target_head = TargetHead(features.entity, settings) if features.entity else None
@@ -84,14 +78,10 @@ class ActionDecoder(nn.Module):
     def _decisions(self, encoded: Tensor, frame: Frame, actions: Tensor) -> tuple[Tensor, Tensor]:
         """What later agents attend to: who chose, and what. Also the entity that each aimed at."""
         targets = frame.target_of(actions)
-        code = torch.where(
-            frame.alive[..., None], action_code(frame, actions, targets, self.plain_actions), 0
-        )
+        code = torch.where(frame.alive[..., None], action_code(frame, actions, targets, self.plain_actions), 0)
         return encoded + self.action(code), targets
 
-    def _log_probs(
-        self, queries: Tensor, frame: Frame, tokens: Tensor, targets: Tensor, before: Tensor
-    ) -> Tensor:
+    def _log_probs(self, queries: Tensor, frame: Frame, tokens: Tensor, targets: Tensor, before: Tensor) -> Tensor:
         decoded = self.attention(queries, tokens, before)
         logits = F.pad(self.plain_head(decoded), (0, frame.action_mask.shape[-1] - self.plain_actions))
         if self.target_head:

@@ -20,9 +20,7 @@ def action_code(frame: Frame, actions: Tensor, targets: Tensor, plain_actions: i
 
 def _slot_code(agents: int, device: torch.device) -> Tensor:
     """(N, _SLOT_CODE) waves of doubling length: it lets identical agents hold roles, in a team of any size."""
-    angles = (
-        torch.arange(agents, device=device)[:, None] * 2 / 2 ** torch.arange(_SLOT_CODE // 2, device=device)
-    )
+    angles = torch.arange(agents, device=device)[:, None] * 2 / 2 ** torch.arange(_SLOT_CODE // 2, device=device)
     return torch.cat([angles.sin(), angles.cos() - 1], -1) / 2
 
 

@@ -70,9 +70,7 @@ class Network(nn.Module):
         stretch = self.scaled(stretch)
         recent = stretch.map(lambda part: part[-len(actions) :])
         encoded = self.encode(self.entities(stretch), recent.age, recent.alive)
-        return self.decoder(
-            encoded, recent.map(lambda part: part.flatten(0, 1)), actions.flatten(0, 1), order
-        ), encoded
+        return self.decoder(encoded, recent.map(lambda part: part.flatten(0, 1)), actions.flatten(0, 1), order), encoded
 
     def value(self, encoded: Tensor, alive: Tensor, state: State[Tensor]) -> Tensor:
         """(B,) values, in the environment's own units."""

@@ -4,9 +4,7 @@ import torch
 from torch import Tensor
 
 
-def gae(
-    rewards: Tensor, values: Tensor, done: Tensor, final_values: Tensor, gamma: float, lam: float
-) -> Tensor:
+def gae(rewards: Tensor, values: Tensor, done: Tensor, final_values: Tensor, gamma: float, lam: float) -> Tensor:
     """(T, B) advantages, from (T + 1, B) `values`.
 
     Where an episode is `done`, the next value is `final_values`: that of its last observation if it was

@@ -6,21 +6,14 @@ from collections.abc import Mapping, Sequence
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-_PANELS = {
-    "win_rate": "win rate",
-    "mean_return": "return",
-    "accuracy": "accuracy",
-    "loss": "cross-entropy",
-}
+_PANELS = {"win_rate": "win rate", "mean_return": "return", "accuracy": "accuracy", "loss": "cross-entropy"}
 _SERIES = {"": "training", "eval_": "evaluation", "held_out_": "held out"}
 
 
 def draw_curve(rows: Sequence[Mapping[str, float | None]], title: str) -> bytes:
     """A PNG with one panel for each figure that `rows` have."""
     logged = {name for row in rows for name, value in row.items() if value is not None}
-    panels = [name for name in _PANELS if any(prefix + name in logged for prefix in _SERIES)] or [
-        "mean_return"
-    ]
+    panels = [name for name in _PANELS if any(prefix + name in logged for prefix in _SERIES)] or ["mean_return"]
     figure = Figure(figsize=(5 * len(panels), 3.6), layout="constrained")
     figure.suptitle(title, parse_math=False)
     for axes, name in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):

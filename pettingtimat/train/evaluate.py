@@ -28,19 +28,14 @@ class Evaluation:
 
 
 def evaluate(
-    policy: TIMAT | str | PathLike,
-    env: EnvLike | Task,
-    episodes: int = EvalSettings.episodes,
-    **settings: Any,
+    policy: TIMAT | str | PathLike, env: EnvLike | Task, episodes: int = EvalSettings.episodes, **settings: Any
 ) -> Evaluation:
     """Play exactly `episodes` episodes. `settings` are those of `EvalSettings`."""
     policy, task = as_policy(policy), Task.of(env)
     chosen = EvalSettings.of({"episodes": episodes, "team_reward": policy.team_reward, **settings})
     policy.check_fit(task.team.spec)
     summed = chosen.team_reward == "sum"
-    envs = task.batch(
-        chosen.envs, chosen.episodes, chosen.workers, sum_rewards=summed, max_steps=chosen.max_steps
-    )
+    envs = task.batch(chosen.envs, chosen.episodes, chosen.workers, sum_rewards=summed, max_steps=chosen.max_steps)
     with closing(envs):
         # Each environment owes a fixed number of episodes. Taking the first to finish would favour short ones.
         owed = np.bincount(np.arange(chosen.episodes) % envs.size)

@@ -28,13 +28,9 @@ class RunFolder:
         self.path = path
         if path.exists() and not path.is_dir():
             raise UsageError(f"{path} is a file: out names a folder")
-        found = [
-            name for name in (POLICY_FILE, RESUME_FILE, SETTINGS_FILE, METRICS_FILE) if (path / name).exists()
-        ]
+        found = [name for name in (POLICY_FILE, RESUME_FILE, SETTINGS_FILE, METRICS_FILE) if (path / name).exists()]
         if found and not resume:
-            raise UsageError(
-                f"{path} already holds a run: add --resume to go on with it, or choose another --out"
-            )
+            raise UsageError(f"{path} already holds a run: add --resume to go on with it, or choose another --out")
         if found and (SETTINGS_FILE not in found or (POLICY_FILE in found and RESUME_FILE not in found)):
             raise UsageError(
                 f"{path} can't be resumed without its {SETTINGS_FILE} and {RESUME_FILE}: "
@@ -45,9 +41,7 @@ class RunFolder:
         file = self.path / SETTINGS_FILE
         return read_toml(file) if file.exists() else {}
 
-    def check_same(
-        self, saved: Mapping[str, Any], identity: Mapping[str, Any], settings: Mapping[str, Any]
-    ) -> None:
+    def check_same(self, saved: Mapping[str, Any], identity: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
         """A resumed run keeps its subject and its network. Other changes are applied, and reported."""
         if not saved:
             return
@@ -81,14 +75,10 @@ class RunFolder:
                     break
                 rows.append({name: float(cell) if cell else None for name, cell in cells.items()})
         except (KeyError, ValueError, TypeError) as error:
-            raise UsageError(
-                f"{file} has been changed and can't be read: restore it, or move it away"
-            ) from error
+            raise UsageError(f"{file} has been changed and can't be read: restore it, or move it away") from error
         return rows
 
-    def write_checkpoint(
-        self, policy: TIMAT, tensors: Mapping[str, Tensor], counters: Mapping[str, Any]
-    ) -> None:
+    def write_checkpoint(self, policy: TIMAT, tensors: Mapping[str, Tensor], counters: Mapping[str, Any]) -> None:
         # The resume file has its own copy of the weights, so a crash between the two writes mismatches nothing.
         write_tensors(self.path / RESUME_FILE, tensors, counters)
         policy.save(self.path / POLICY_FILE)
@@ -98,18 +88,13 @@ class RunFolder:
         return read_tensors(file) if file.exists() else None
 
     def draw(self, rows: list[Row], title: str) -> None:
-        from .curve import (
-            draw_curve,
-        )  # matplotlib is slow to import, and the first step shouldn't wait for it
+        from .curve import draw_curve  # matplotlib is slow to import, and the first step shouldn't wait for it
 
         write_atomically(self.path / CURVE_FILE, draw_curve(rows, title))
 
 
 def _cells(row: Row) -> list[str]:
-    return [
-        "" if value is None else str(int(value)) if value % 1 == 0 else f"{value:.6g}"
-        for value in row.values()
-    ]
+    return ["" if value is None else str(int(value)) if value % 1 == 0 else f"{value:.6g}" for value in row.values()]
 
 
 def _lines(rows: Iterable[Iterable[str]]) -> bytes:

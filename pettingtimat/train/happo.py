@@ -62,9 +62,7 @@ class HAPPO:
         """Train for `steps` environment steps, in whole rollouts. Those of a resumed run count toward them."""
         settings, run = self.settings, self.run
         summed = settings.team_reward == "sum"
-        with closing(
-            self.task.batch(settings.envs, settings.batch, settings.workers, sum_rewards=summed)
-        ) as envs:
+        with closing(self.task.batch(settings.envs, settings.batch, settings.workers, sum_rewards=summed)) as envs:
             rollout = Rollout(self.policy, envs, settings.batch, settings.seed, run.step)
             with run.learning(steps):
                 while run.unfinished():
@@ -146,11 +144,6 @@ class HAPPO:
         seed = derive_one(settings.seed, "evaluation", self.run.step)
         with self.run.paused():
             result = evaluate(
-                self.policy,
-                self.task,
-                settings.eval_episodes,
-                seed=seed,
-                envs=settings.envs,
-                workers=settings.workers,
+                self.policy, self.task, settings.eval_episodes, seed=seed, envs=settings.envs, workers=settings.workers
             )
         return {"eval_mean_return": result.mean_return, "eval_win_rate": result.win_rate}

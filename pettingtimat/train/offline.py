@@ -108,9 +108,7 @@ class Offline:
 
     def _score(self, episodes: Episodes, firsts: np.ndarray, length: int, order: Tensor) -> Tensor:
         """Summed cross-entropy, right guesses and number of actions, in the stretches that begin at `firsts`."""
-        stretch, actions = recorded_stretch(
-            episodes, firsts, length, self.policy.settings.context, self.policy.device
-        )
+        stretch, actions = recorded_stretch(episodes, firsts, length, self.policy.settings.context, self.policy.device)
         log_probs, _ = self.policy(stretch, actions, order.to(actions.device))
         alive, actions = stretch.alive[-length:].flatten(0, 1), actions.flatten(0, 1)
         losses = torch.where(alive, -log_probs.gather(-1, actions[..., None])[..., 0], 0)

@@ -18,18 +18,12 @@ class Optimiser:
         self.parameters = dict(network.named_parameters())
         self.steps = torch.zeros(())
         self.means = {name: torch.zeros_like(weights) for name, weights in self.parameters.items()}
-        self.squares = {
-            name: torch.zeros_like(mean) for name, mean in self.means.items() if not _is_matrix(mean)
-        }
+        self.squares = {name: torch.zeros_like(mean) for name, mean in self.means.items() if not _is_matrix(mean)}
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors, by name."""
         means = {f"means/{name}": mean for name, mean in self.means.items()}
-        return {
-            "steps": self.steps,
-            **means,
-            **{f"squares/{name}": value for name, value in self.squares.items()},
-        }
+        return {"steps": self.steps, **means, **{f"squares/{name}": value for name, value in self.squares.items()}}
 
     def descend(self, loss: Tensor, lr: float, max_norm: float) -> None:
         """One step. Raises, with the weights untouched, if the gradient is not finite."""
@@ -37,35 +31,20 @@ class Optimiser:
         found = torch.autograd.grad(loss, list(learning.values()), materialize_grads=True)
         norm = torch.nn.utils.get_total_norm(found, foreach=True).item()
         if not norm < torch.inf:
-            raise FloatingPointError(
-                "a gradient is not finite, so training has stopped before the weights took it"
-            )
-        gradients = dict(
-            zip(learning, torch._foreach_mul(found, min(max_norm / (norm + 1e-6), 1.0)), strict=True)
-        )
+            raise FloatingPointError("a gradient is not finite, so training has stopped before the weights took it")
+        gradients = dict(zip(learning, torch._foreach_mul(found, min(max_norm / (norm + 1e-6), 1.0)), strict=True))
         with torch.no_grad():
             self.steps += 1
-            torch._foreach_lerp_(
-                [self.means[name] for name in gradients], list(gradients.values()), 1 - _MOMENTUM
-            )
+            torch._foreach_lerp_([self.means[name] for name in gradients], list(gradients.values()), 1 - _MOMENTUM)
             self._adam({name: gradient for name, gradient in gradients.items() if name in self.squares}, lr)
-            self._muon(
-                {name: gradient for name, gradient in gradients.items() if name not in self.squares}, lr
-            )
+            self._muon({name: gradient for name, gradient in gradients.items() if name not in self.squares}, lr)
 
     def _adam(self, gradients: dict[str, Tensor], lr: float) -> None:
         steps = self.steps.item()
         correction = (1 - _SQUARES_DECAY**steps) ** 0.5
         for name, gradient in gradients.items():
-            spread = (
-                self.squares[name]
-                .lerp_(gradient.square(), 1 - _SQUARES_DECAY)
-                .sqrt()
-                .add_(_EPSILON * correction)
-            )
-            self.parameters[name].addcdiv_(
-                self.means[name], spread, value=-lr * correction / (1 - _MOMENTUM**steps)
-            )
+            spread = self.squares[name].lerp_(gradient.square(), 1 - _SQUARES_DECAY).sqrt().add_(_EPSILON * correction)
+            self.parameters[name].addcdiv_(self.means[name], spread, value=-lr * correction / (1 - _MOMENTUM**steps))
 
     def _muon(self, gradients: dict[str, Tensor], lr: float) -> None:
         by_shape = defaultdict(list)
@@ -89,7 +68,5 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-9)
     for _ in range(5):
         gram = matrices @ matrices.mT
-        matrices = torch.baddbmm(
-            matrices, gram.baddbmm(gram, gram, beta=cubic, alpha=quintic), matrices, beta=linear
-        )
+        matrices = torch.baddbmm(matrices, gram.baddbmm(gram, gram, beta=cubic, alpha=quintic), matrices, beta=linear)
     return matrices

@@ -24,10 +24,7 @@ class ProgressBar:
         self.title = title
         columns = TextColumn("{task.percentage:>3.0f}%"), BarColumn(None), TextColumn("{task.description}")
         self.bar = Progress(
-            *columns,
-            console=self.console,
-            refresh_per_second=2,
-            disable=not (enabled and self.console.is_interactive),
+            *columns, console=self.console, refresh_per_second=2, disable=not (enabled and self.console.is_interactive)
         )
         self.task = self.bar.add_task("starting", total=goal, completed=step)
         self.latest: dict[str, float] = {}

@@ -46,9 +46,7 @@ class Rollout:
         def series(like: Tensor, extra: int = 0) -> Tensor:
             return like.new_zeros(self.length + extra, *like.shape)
 
-        self.frames = Frame.of(self.moment.view, self.actor.trail).map(
-            lambda part: series(part, self.earlier)
-        )
+        self.frames = Frame.of(self.moment.view, self.actor.trail).map(lambda part: series(part, self.earlier))
         self.states = State(*map(series, self._state(self.moment)))
         self.actions = series(self.actor.trail.age)
         self.log_probs = self.actions.float()
@@ -74,9 +72,7 @@ class Rollout:
             rewards[now], done[now] = torch.as_tensor(step.reward), torch.as_tensor(step.done)
             if step.final is not None:
                 cut_off = torch.as_tensor(step.truncated, device=values.device)
-                final_values[now, cut_off] = self._value(
-                    self.actor.peek(step.final.view, cut_off), step.final
-                )
+                final_values[now, cut_off] = self._value(self.actor.peek(step.final.view, cut_off), step.final)
             self.actor.forget(step.done)
             self.tally.add(step)
             self.moment = step.next

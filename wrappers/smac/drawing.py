@@ -15,13 +15,7 @@ _CELL = _SIZE * _FINE // PLAYABLE
 _GROUND = {"#": (17, 19, 24), ".": (46, 51, 59), "/": (66, 70, 74), "^": (88, 90, 88)}
 _BODY = {False: (52, 120, 220), True: (208, 66, 58)}
 _SHOT = {False: (150, 205, 255), True: (255, 176, 120)}
-_LIFE, _SHIELD, _HEAL, _EMPTY, _TEXT = (
-    (90, 215, 100),
-    (110, 225, 245),
-    (130, 255, 150),
-    (8, 8, 8),
-    (240, 240, 240),
-)
+_LIFE, _SHIELD, _HEAL, _EMPTY, _TEXT = ((90, 215, 100), (110, 225, 245), (130, 255, 150), (8, 8, 8), (240, 240, 240))
 
 
 class _Figure(NamedTuple):
@@ -33,9 +27,7 @@ class _Figure(NamedTuple):
     shield: float
 
 
-def draw_battle(
-    form: EntityFormat, state: np.ndarray, shots: list[tuple[int, int]], caption: str
-) -> np.ndarray:
+def draw_battle(form: EntityFormat, state: np.ndarray, shots: list[tuple[int, int]], caption: str) -> np.ndarray:
     """An RGB image. `form` has no padding, and `shots` are (shooter, target) with allies numbered first."""
     rows = np.roll(form.state(state[None])[0], form.layout.allies, axis=0)
     figures = {slot: _figure(row) for slot, row in enumerate(rows) if row.any()}
@@ -57,9 +49,7 @@ def draw_battle(
 
 def _figure(row: np.ndarray) -> _Figure:
     value = dict(zip(STATE_ROW, row.tolist(), strict=True))
-    kind = min(
-        UNITS.values(), key=lambda unit: np.abs(row[STATE_ROW.index("max_life") :] - nature(unit)).sum()
-    )
+    kind = min(UNITS.values(), key=lambda unit: np.abs(row[STATE_ROW.index("max_life") :] - nature(unit)).sum())
     x, y = ((0.5 + offset) * PLAYABLE * _CELL for offset in (value["x"], -value["y"]))
     return _Figure(kind, value["enemy"] > 0, x, y, value["life"], value["shield"])
 

@@ -42,9 +42,7 @@ class _Side(NamedTuple):
 class EntityFormat:
     """The entity form of one map. Rows are the enemies, padded to `max_enemies`, then the allies."""
 
-    def __init__(
-        self, scenario: Scenario, max_allies: int | None = None, max_enemies: int | None = None
-    ) -> None:
+    def __init__(self, scenario: Scenario, max_allies: int | None = None, max_enemies: int | None = None) -> None:
         self.scenario = scenario
         self.layout = layout = layout_of(scenario)
         ally_rows = _padded("max_allies", max_allies, layout.allies)

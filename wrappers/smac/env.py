@@ -52,12 +52,7 @@ class SmacEnv(ParallelEnv):
         if render_mode not in (None, "rgb_array"):
             raise UsageError(f"render_mode={render_mode!r} is not supported: use 'rgb_array'")
         name = "smacsim" if simulated else "smac"
-        self.metadata = {
-            "name": name,
-            "render_modes": ["rgb_array"],
-            "render_fps": 8,
-            "is_parallelizable": True,
-        }
+        self.metadata = {"name": name, "render_modes": ["rgb_array"], "render_fps": 8, "is_parallelizable": True}
         self.scenario = find_scenario(map_name)
         self.simulated, self.flat, self.keep_dead, self.render_mode = simulated, flat, keep_dead, render_mode
         self.form = EntityFormat(self.scenario, max_allies, max_enemies)
@@ -134,9 +129,7 @@ class SmacEnv(ParallelEnv):
         self._steps, self._unplayed_seed = self._steps + 1, None
         self._crashed = ended and not info
         if self._crashed:  # no defeat: without `battle_won`, it stays out of win rates
-            _log.warning(
-                "StarCraft II crashed at step %d; the episode is cut off, with no verdict", self._steps
-            )
+            _log.warning("StarCraft II crashed at step %d; the episode is cut off, with no verdict", self._steps)
             info = {"game_crashed": True}
         cut_off = self._crashed or bool(info.pop("episode_limit", False))
         observations, infos = self._observe(info)
@@ -166,9 +159,7 @@ class SmacEnv(ParallelEnv):
             for slot, (unit, action) in enumerate(zip(lineup, self._actions, strict=True))
             if action >= FIRST_TARGET
         ]
-        return draw_battle(
-            EntityFormat(self.scenario), flat, shots, f"{self.scenario.name}   step {self._steps}"
-        )
+        return draw_battle(EntityFormat(self.scenario), flat, shots, f"{self.scenario.name}   step {self._steps}")
 
     def save_replay(self) -> None:
         """Have StarCraft II save all that it has played since its launch."""
@@ -220,7 +211,5 @@ class SmacEnv(ParallelEnv):
             "entity_mask": view.entity_mask[0].view(np.int8),
             "action_entity": view.action_entity[0],
         }
-        observations = {
-            agent: {key: rows[slot] for key, rows in columns.items()} for agent, slot in slots.items()
-        }
+        observations = {agent: {key: rows[slot] for key, rows in columns.items()} for agent, slot in slots.items()}
         return observations, {agent: dict(info) for agent in slots}

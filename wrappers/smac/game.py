@@ -14,9 +14,7 @@ def game_class(scenario: Scenario) -> Any:
     """SMAC's `StarCraft2Env`, or an error that says what is missing. The simulator never stands in."""
     name = scenario.name
     if standard_maps().get(name) != scenario:
-        raise UsageError(
-            f"StarCraft II has only SMAC's 23 maps, and {name} is none of them: use smacsim/ for it"
-        )
+        raise UsageError(f"StarCraft II has only SMAC's 23 maps, and {name} is none of them: use smacsim/ for it")
     try:
         from smac.env import StarCraft2Env
     except ImportError as error:
@@ -26,9 +24,7 @@ def game_class(scenario: Scenario) -> Any:
                 f"(smacsim/{name} is a simulator that needs neither)"
             ) from error
         if error.name and error.name.split(".")[0] != "smac":
-            raise UsageError(
-                f"the smac package is incomplete ({error}): pip uninstall smac; {_INSTALL}"
-            ) from error
+            raise UsageError(f"the smac package is incomplete ({error}): pip uninstall smac; {_INSTALL}") from error
         raise UsageError(
             f"the installed smac is PyPI's unrelated optimiser, not SMAC: pip uninstall smac; {_INSTALL}"
         ) from error

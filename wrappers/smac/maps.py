@@ -36,9 +36,7 @@ def find_scenario(name: str) -> Scenario:
     if sides is None:
         raise unknown("map", name, standard_maps(), _OTHER_FORMS)
     try:
-        return parse_scenario(
-            lowered, {"allies": _groups(sides[1]), "enemies": _groups(sides[2] or sides[1])}
-        )
+        return parse_scenario(lowered, {"allies": _groups(sides[1]), "enemies": _groups(sides[2] or sides[1])})
     except UsageError as error:
         raise UsageError(f"map {name!r}: {error}") from error
 

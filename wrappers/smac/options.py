@@ -33,14 +33,7 @@ _RULES = {
     "reward_scale": True,
     "reward_scale_rate": 20,
 }
-_NO_EFFECT_ON_PLAY = (
-    "game_version",
-    "replay_dir",
-    "replay_prefix",
-    "window_size_x",
-    "window_size_y",
-    "debug",
-)
+_NO_EFFECT_ON_PLAY = ("game_version", "replay_dir", "replay_prefix", "window_size_x", "window_size_y", "debug")
 
 
 def check_options(options: Mapping[str, Any], *, simulated: bool, others: tuple[str, ...] = ()) -> None:

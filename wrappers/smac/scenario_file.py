@@ -86,27 +86,21 @@ def _terrain(value: Any) -> tuple[str, ...]:
         raise UsageError(f"terrain has {len(rows)} rows, and needs {PLAYABLE}")
     for number, row in enumerate(rows, 1):
         if len(row) != PLAYABLE or set(row) - set(_MARKS):
-            raise UsageError(
-                f"terrain row {number} must be {PLAYABLE} marks out of {_MARKS}, not {row[:40]!r}"
-            )
+            raise UsageError(f"terrain row {number} must be {PLAYABLE} marks out of {_MARKS}, not {row[:40]!r}")
     return tuple(rows)
 
 
 def _groups(side: str, tables: Any, terrain: tuple[str, ...]) -> tuple[Group, ...]:
     tables = [tables] if isinstance(tables, dict) else tables
     if not (isinstance(tables, list) and tables and all(isinstance(table, dict) for table in tables)):
-        raise UsageError(
-            f'{side} must be one or more groups, as in {side} = [{{ unit = "marine", count = 3 }}]'
-        )
+        raise UsageError(f'{side} must be one or more groups, as in {side} = [{{ unit = "marine", count = 3 }}]')
     groups = []
     for index, table in enumerate(tables):
         where = f"{side}[{index}]"
         _check_fields(f"field in {where}", table, _GROUP_FIELDS[side])
         at = table.get("at", None if index else _USUAL_START[side])
         groups.append(_group(where, table, None if at is None else _area(f"{where}.at", at, terrain)))
-    if not any(
-        not group.kinds or (group.least and not any(k.heals for k in group.kinds)) for group in groups
-    ):
+    if not any(not group.kinds or (group.least and not any(k.heals for k in group.kinds)) for group in groups):
         raise UsageError(f"{side} needs a group that always has a unit that can fight, which a medivac can't")
     return tuple(groups)
 

@@ -13,9 +13,7 @@ from .battles import Battles, Flat
 class SimBatch:
     def __init__(self, form: EntityFormat, size: int, sum_rewards: bool, max_steps: int | None) -> None:
         self.form, self.size, self.sum_rewards = form, size, sum_rewards
-        self.scenario = replace(
-            form.scenario, limit=min(form.scenario.limit, max_steps or form.scenario.limit)
-        )
+        self.scenario = replace(form.scenario, limit=min(form.scenario.limit, max_steps or form.scenario.limit))
 
     def reset(self, seeds: np.ndarray) -> Moment:
         self.battles = Battles(self.scenario, seeds)
@@ -46,6 +44,4 @@ class SimBatch:
 
     def _moment(self, flat: Flat) -> Moment:
         no_features = np.zeros((len(flat.states), 0), np.float32)
-        return Moment(
-            self.form.view(flat.observations, flat.masks), State(no_features, self.form.state(flat.states))
-        )
+        return Moment(self.form.view(flat.observations, flat.masks), State(no_features, self.form.state(flat.states)))

@@ -53,9 +53,7 @@ def _can_fight(units: np.ndarray, enemy: bool) -> bool:
 
 
 @cached_kernel
-def step_battles(
-    fields: np.ndarray, battles: np.ndarray, actions: np.ndarray, terrain: Terrain, limit: int
-) -> None:
+def step_battles(fields: np.ndarray, battles: np.ndarray, actions: np.ndarray, terrain: Terrain, limit: int) -> None:
     """Play (B, N) `actions` on those of the (B, units) `fields` that aren't over. See `battles` afterwards."""
     allies = actions.shape[1]
     for row in range(len(battles)):

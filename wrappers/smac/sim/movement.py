@@ -79,12 +79,7 @@ def _obstacle(units: np.ndarray, index: int, dx: float, dy: float, ahead: float)
             continue
         oncoming = other.pace > 0 and other.face_x * dx + other.face_y * dy < 0
         stubborn = other.holding or other.enemy != unit.enemy or oncoming
-        if (
-            stubborn
-            and other.layer == unit.layer
-            and slot != unit.target
-            and along - math.sqrt(depth) < ahead
-        ):
+        if stubborn and other.layer == unit.layer and slot != unit.target and along - math.sqrt(depth) < ahead:
             first, ahead = slot, along - math.sqrt(depth)
     return first
 

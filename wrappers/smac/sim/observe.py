@@ -3,19 +3,7 @@
 import numpy as np
 
 from ...jit import cached_kernel, helper
-from ..layout import (
-    FIRST_MOVE,
-    FIRST_TARGET,
-    MAP_SIZE,
-    MOVES,
-    NO_OP,
-    PLAYABLE,
-    REACH,
-    RELATIVE,
-    SIGHT,
-    STOP,
-    Layout,
-)
+from ..layout import FIRST_MOVE, FIRST_TARGET, MAP_SIZE, MOVES, NO_OP, PLAYABLE, REACH, RELATIVE, SIGHT, STOP, Layout
 from .movement import distance
 from .records import Record
 from .terrain import VOID, cell_at
@@ -45,9 +33,7 @@ def _write_mask(legal: np.ndarray, units: np.ndarray, agent: int, levels: np.nda
 
 
 @helper
-def _write_observation(
-    flat: np.ndarray, legal: np.ndarray, units: np.ndarray, agent: int, layout: Layout
-) -> None:
+def _write_observation(flat: np.ndarray, legal: np.ndarray, units: np.ndarray, agent: int, layout: Layout) -> None:
     unit = units[agent]
     for move in range(len(MOVES)):
         flat[move] = legal[FIRST_MOVE + move]

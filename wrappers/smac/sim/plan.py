@@ -14,14 +14,7 @@ _RINGS = 20
 _NOWHERE = ((math.nan,) * 2,) * 2
 
 GROUP = np.dtype(
-    [
-        ("area", "f8", (2, 2)),
-        ("first_kind", "i4"),
-        ("kinds", "i4"),
-        ("least", "i4"),
-        ("most", "i4"),
-        ("enemy", "?"),
-    ],
+    [("area", "f8", (2, 2)), ("first_kind", "i4"), ("kinds", "i4"), ("least", "i4"), ("most", "i4"), ("enemy", "?")],
     align=True,
 )
 
@@ -42,13 +35,9 @@ def plan_of(scenario: Scenario) -> Plan:
     kinds: list[np.ndarray] = []
     for enemy, side in [(False, scenario.ally_groups), (True, scenario.enemy_groups)]:
         for group in side:
-            groups.append(
-                (group.area or _NOWHERE, len(kinds), len(group.kinds), group.least, group.most, enemy)
-            )
+            groups.append((group.area or _NOWHERE, len(kinds), len(group.kinds), group.least, group.most, enemy))
             kinds += [new_unit(kind, enemy=enemy, type_bit=orders[enemy].index(kind)) for kind in group.kinds]
-    mirrors = [
-        new_unit(kind, enemy=True, type_bit=orders[1].index(kind)) for kind in orders[0] if kind in orders[1]
-    ]
+    mirrors = [new_unit(kind, enemy=True, type_bit=orders[1].index(kind)) for kind in orders[0] if kind in orders[1]]
     return Plan(
         groups=np.array(groups, GROUP),
         kinds=np.array(kinds, UNIT),

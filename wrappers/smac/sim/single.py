@@ -23,11 +23,7 @@ class SmacSim:
     """
 
     def __init__(
-        self,
-        map_name: str | Scenario = "8m",
-        seed: int | None = None,
-        continuing_episode: bool = False,
-        **options: Any,
+        self, map_name: str | Scenario = "8m", seed: int | None = None, continuing_episode: bool = False, **options: Any
     ) -> None:
         check_options(options, simulated=True)
         self.scenario = find_scenario(map_name) if isinstance(map_name, str) else map_name
@@ -71,9 +67,7 @@ class SmacSim:
             raise UsageError(f"step() takes {self.n_agents} actions, one for each agent, not {len(actions)}")
         for agent, (action, legal) in enumerate(zip(actions, self._flat.masks[0], strict=True)):
             if not (0 <= action < self.n_actions and legal[action]):
-                raise UsageError(
-                    f"agent {agent} cannot take action {action}, only {legal.nonzero()[0].tolist()}"
-                )
+                raise UsageError(f"agent {agent} cannot take action {action}, only {legal.nonzero()[0].tolist()}")
         return np.array([actions])
 
     def get_obs(self) -> list[np.ndarray]:
@@ -148,9 +142,7 @@ class SmacSim:
         return draw_battle(EntityFormat(self.scenario), self.get_state(), shots, caption)
 
     def save_replay(self) -> None:
-        raise UsageError(
-            "the simulator has no StarCraft II replays: `pettingtimat watch --gif` draws an episode"
-        )
+        raise UsageError("the simulator has no StarCraft II replays: `pettingtimat watch --gif` draws an episode")
 
     def close(self) -> None:
         """The simulator holds nothing but memory."""

@@ -35,9 +35,7 @@ def _has_room(born: np.ndarray, index: int, levels: np.ndarray, x: float, y: flo
 
 
 @helper
-def _place(
-    born: np.ndarray, index: int, plan: Plan, levels: np.ndarray, x: float, y: float, first: int
-) -> int:
+def _place(born: np.ndarray, index: int, plan: Plan, levels: np.ndarray, x: float, y: float, first: int) -> int:
     """Put a unit on the first free spot round (x, y) from `first` on. Returns that spot, or -1."""
     unit = born[index]
     for spot in range(first, len(plan.lattice)):
@@ -95,9 +93,7 @@ def _send(enemies: np.ndarray, order: int, x: float, y: float, levels: np.ndarra
 
 
 @helper
-def spawn(
-    units: np.ndarray, born: np.ndarray, battle: Record, plan: Plan, levels: np.ndarray, shuffled: bool
-) -> None:
+def spawn(units: np.ndarray, born: np.ndarray, battle: Record, plan: Plan, levels: np.ndarray, shuffled: bool) -> None:
     """Fill `units`, by way of the scratch array `born`. Slots beyond a team's size are dead from the start."""
     allies, count = _draw_teams(born, battle, plan, levels)
     x, y = (born[0].x, born[0].y) if math.isnan(plan.advance_to[0, 0]) else _point_in(plan.advance_to, battle)
@@ -112,9 +108,7 @@ def spawn(
             slot += (mate.type_bit, mate.x, mate.y, other) < (unit.type_bit, unit.x, unit.y, index)
         units[slot] = unit
     front, back = plan.allies, plan.allies + count - allies - 1
-    for index in range(
-        allies, count
-    ):  # the game lists each enemy at the front or the back of those that remain
+    for index in range(allies, count):  # the game lists each enemy at the front or the back of those that remain
         if shuffled and uniform(battle) < 0.5:
             units[back], back = born[index], back - 1
         else:

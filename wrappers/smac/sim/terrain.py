@@ -22,9 +22,7 @@ class Terrain(NamedTuple):
 def _ground_levels(rows: tuple[str, ...]) -> np.ndarray:
     """The level of each cell, indexed [y, x]."""
     marks = np.pad([list(row) for row in reversed(rows)], BORDER, constant_values="#")
-    levels = np.select([marks == ".", marks == "/", marks == "^"], [_LOW, _SLOPE, _HIGH], VOID).astype(
-        np.int8
-    )
+    levels = np.select([marks == ".", marks == "/", marks == "^"], [_LOW, _SLOPE, _HIGH], VOID).astype(np.int8)
     reached, band = marks == "^", marks == "^"
     while band.any():  # down the ramps, a band of cells at a time
         lower = _beside(band) & (marks == "/") & ~reached

@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+# The networks here are tiny, and a second thread only waits on the first.
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def smac_data():
+    folder = os.environ.get("PETTINGTIMAT_SMAC_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("PETTINGTIMAT_SMAC_DATA does not name the folder of StarCraft II recordings")
+    return Path(folder)

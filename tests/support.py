@@ -1,0 +1,85 @@
+"""What several test files need."""
+
+import h5py
+import numpy as np
+import torch
+
+import pettingtimat as pt
+from pettingtimat.model.frame import Frame, Trail
+from pettingtimat.wrappers.smac import SmacSim
+from pettingtimat.wrappers.task import Task
+
+QUICK = {"envs": 4, "batch": 64, "evals": 0, "workers": 0, "progress": False}
+
+
+def random_legal(masks, rng):
+    return np.where(masks, rng.random(np.shape(masks)), -1).argmax(-1)
+
+
+def fighting(masks, rng):
+    """Random, but mostly forward and shooting, so that battles reach their ends."""
+    masks = np.asarray(masks, bool)
+    liking = rng.random(masks.shape) + 0.4 * (np.arange(masks.shape[-1]) >= 6)
+    liking[..., 4] += 0.3
+    return np.where(masks, liking, -1).argmax(-1)
+
+
+def batch_of(env, size, workers=0):
+    return Task(env).batch(size, size, workers, sum_rewards=False)
+
+
+def lively_policy(env, **settings):
+    """Weights far from their start, where the logits are nearly flat and would hide any mistake."""
+    policy, generator = pt.TIMAT(env, **settings), torch.Generator().manual_seed(0)
+    with torch.no_grad():
+        for weights in policy.parameters():
+            weights += 0.15 * torch.randn(weights.shape, generator=generator)
+    return policy
+
+
+def mid_battle(name, steps=12, size=6, seed=0):
+    """A (1, B, N) frame from the middle of a fight, and (1, B, N) legal actions for it."""
+    envs, rng = batch_of(name, size), np.random.default_rng(seed)
+    view = envs.reset(np.arange(size) + seed).view
+    trail = Trail.fresh(*view.alive.shape, torch.device("cpu"))
+    for _ in range(steps):
+        actions = fighting(view.action_mask, rng)
+        trail = Frame.of(view, trail).after(torch.as_tensor(actions))
+        view = envs.step(actions).next.view
+    frame = Frame.of(view, trail).map(lambda part: part[None].clone())
+    return frame, torch.as_tensor(fighting(view.action_mask, rng))[None]
+
+
+def write_pymarl(path, map_name="3m", episodes=12):
+    """Simulated episodes of a fixed rule, in pymarl's layout: shoot the weakest in reach, or else go east."""
+    game = SmacSim(map_name, seed=0)
+    shape = (episodes, game.episode_limit + 1, game.n_agents)
+    arrays = {
+        "obs": np.zeros((*shape, game.get_obs_size()), np.float32),
+        "avail_actions": np.zeros((*shape, game.n_actions), np.int32),
+        "actions": np.zeros((*shape, 1), np.int64),
+        "filled": np.zeros((*shape[:2], 1), np.int64),
+    }
+    count, width = game.get_obs_enemy_feats_size()
+    for episode in range(episodes):
+        game.reset()
+        over = False
+        for step in range(shape[1]):
+            seen, legal = np.array(game.get_obs()), np.array(game.get_avail_actions())
+            enemies = seen[:, 4 : 4 + count * width].reshape(-1, count, width)
+            liking = np.zeros(legal.shape)
+            liking[:, 4], liking[:, 6:] = 1, 5 - enemies[..., 4] - enemies[..., 1] / 100
+            actions = np.where(legal, liking, -1).argmax(-1)
+            for name, value in zip(arrays, (seen, legal, actions[:, None], 1), strict=True):
+                arrays[name][episode, step] = value
+            if over:
+                break
+            over = game.step(actions)[1]
+    with h5py.File(path, "w") as file:
+        file.update(arrays)
+    return path
+
+
+def same_weights(first, second):
+    ours, theirs = first.state_dict(), second.state_dict()
+    return ours.keys() == theirs.keys() and all(torch.equal(ours[name], theirs[name]) for name in ours)

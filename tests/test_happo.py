@@ -1,0 +1,211 @@
+import numpy as np
+import pytest
+import torch
+from support import QUICK, batch_of, lively_policy, same_weights
+from toys import Cue, Noisy, Roles, Toy
+
+import pettingtimat as pt
+from pettingtimat.model.actor import Actor
+from pettingtimat.model.timat import Network
+from pettingtimat.train import happo
+from pettingtimat.train.advantages import gae
+from pettingtimat.train.objective import clipped_objective, happo_factor, log_ratios
+from pettingtimat.train.optimiser import Optimiser, orthogonalised
+from pettingtimat.train.rollout import Rollout
+from pettingtimat.wrappers.contract import State, StateFeatures
+
+
+def column(*values):
+    return torch.tensor(values)[:, None]
+
+
+def test_gae_on_a_worked_example():
+    # Errors: 1 + .5*2 - 1 = 1;  0 + .5*8 - 2 = 2 (cut off, final value 8);  3 + .5*4 - 3 = 2.
+    advantages = gae(column(1.0, 0, 3), column(1.0, 2, 3, 4), column(False, True, False), column(0.0, 8, 0), 0.5, 0.5)
+    assert advantages[:, 0].tolist() == [1 + 0.25 * 2, 2, 2]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_gae_with_lambda_one_is_the_discounted_return_less_the_value(seed):
+    rng = np.random.default_rng(seed)
+    rewards, values, done = rng.normal(size=20), rng.normal(size=21), rng.random(20) < 0.2
+    finals = np.where(rng.random(20) < 0.5, rng.normal(size=20), 0)
+    expected = []
+    for start in range(20):
+        end = next((step for step in range(start, 20) if done[step]), 19)
+        path = [*rewards[start : end + 1], finals[end] if done[end] else values[20]]
+        expected.append(sum(0.9**lag * reward for lag, reward in enumerate(path)) - values[start])
+    ours = gae(*(torch.tensor(part)[:, None] for part in (rewards, values, done, finals)), 0.9, 1.0)
+    np.testing.assert_allclose(ours[:, 0], expected)
+
+
+@pytest.mark.parametrize(("truncates", "value"), [(True, 10), (False, 1)])
+def test_a_reward_of_one_is_worth_ten_if_cut_off_and_one_if_it_really_ends(truncates, value):
+    env = Toy(length=5 if truncates else 1, truncates=truncates)
+    policy = pt.TIMAT(env, width=16)
+    pt.HAPPO(policy, env, **QUICK, gamma=0.9, gae_lambda=0.95).learn(6000)
+    moment = batch_of(env, 1).reset(np.zeros(1))
+    decision = Actor(policy, 1, 2, seed=0).act(moment.view, deterministic=True)
+    estimate = policy.value(decision.encoded, decision.frame.alive, State(*map(torch.as_tensor, moment.state)))
+    assert estimate.item() == pytest.approx(value, rel=0.05)
+
+
+def test_truncation_bootstraps_from_the_final_observation_not_the_next_episodes_first():
+    class Clock(Toy):
+        def observe(self, agent):
+            return np.full(3, self.time, np.float32)
+
+    class ReadsTheClock(Network):
+        def encode(self, tokens, age, alive):
+            return tokens[-1]
+
+        def value(self, encoded, alive, state):
+            return encoded[:, 0, 0]
+
+    policy = pt.TIMAT(Clock(length=3), width=3, context=1)
+    network = ReadsTheClock(policy.features, policy.settings)
+    network.entities.forward = lambda frame: frame.own
+    rollout = Rollout(network, batch_of(Clock(length=3), 1), 4, seed=0)
+    rollout.collect(torch.arange(2), gamma=0.5, lam=0.0)
+    assert rollout.returns[:, 0].tolist() == [1 + 0.5 * time for time in (1, 2, 3, 1)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_happo_objective_equals_a_plain_agent_by_agent_reference(seed):
+    generator = torch.Generator().manual_seed(seed)
+    logits = torch.randn(30, 5, 4, generator=generator, requires_grad=True)
+    log_probs, actions = logits.log_softmax(-1), torch.randint(4, (30, 5), generator=generator)
+    old = log_probs.detach().gather(-1, actions[..., None])[..., 0] + 0.4 * torch.randn(30, 5, generator=generator)
+    alive, advantages = torch.rand(30, 5, generator=generator) < 0.8, torch.randn(30, generator=generator)
+    order = torch.randperm(5, generator=generator)
+
+    expected = 0
+    for row in range(30):
+        product = 1.0
+        for agent in order.tolist():
+            if alive[row, agent]:
+                ratio = (log_probs[row, agent, actions[row, agent]] - old[row, agent]).exp()
+                weighted = min(max(product, 0.5), 2.0) * advantages[row]
+                expected = expected + min(ratio * weighted, ratio.clamp(0.8, 1.2) * weighted)
+                product *= ratio.item()
+
+    log_ratio = log_ratios(log_probs, actions, old, alive)
+    ours = clipped_objective(log_ratio, happo_factor(log_ratio, order, 2.0), advantages, 0.2)[alive].sum()
+    torch.testing.assert_close(ours, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each, logits, retain_graph=True) for each in (ours, expected)))
+
+
+def test_the_factor_stays_finite_over_a_hundred_agents():
+    factor = happo_factor(torch.tensor([[20.0] * 100, [-1e9] * 100]), torch.arange(100), 2.0)
+    assert factor[:, 0].tolist() == [1, 1]
+    torch.testing.assert_close(factor[:, 1:], torch.tensor([[2.0], [0.5]]).expand(2, 99))
+
+
+def test_sequential_turns_use_predecessors_ratios_from_the_weights_at_the_turns_start(monkeypatch):
+    trainer = pt.HAPPO(lively_policy(Noisy(agents=3)), Noisy(agents=3), **QUICK, sequential=True, max_kl=100)
+    turns, loss = {}, happo.HAPPO._loss
+
+    def spy(self, batch, order, agents, factor):
+        if agents.item() not in turns:  # the turn's first step: the weights haven't moved since it began
+            log_probs = self.policy(batch.stretch, batch.actions, order)[0]
+            ratios = log_ratios(log_probs, batch.actions, batch.log_probs, batch.alive).exp()
+            turns[agents.item()] = factor[:, agents.item()], ratios[:, list(turns)].prod(1).clamp(0.5, 2)
+            assert list(turns) == order[: len(turns)].tolist()
+        return loss(self, batch, order, agents, factor)
+
+    monkeypatch.setattr(happo.HAPPO, "_loss", spy)
+    trainer.learn(64)
+    assert trainer.metrics[0]["updates"] == 3 * trainer.settings.epochs * trainer.settings.minibatches
+    for used, expected in turns.values():
+        torch.testing.assert_close(used, expected, atol=1e-4, rtol=0)
+    assert (used - 1).abs().max() > 0.01
+
+
+@pytest.mark.parametrize("sequential", [False, True])
+def test_both_schemes_teach_identical_agents_different_roles(sequential):
+    policy = pt.TIMAT(Roles, width=32)
+    pt.HAPPO(policy, Roles, **QUICK, sequential=sequential).learn(3000)
+    assert pt.evaluate(policy, Roles, 64).mean_return > 0.95
+
+
+@pytest.mark.parametrize(("delay", "context"), [(2, 2), (2, 3), (5, 5), (5, 6)])
+def test_a_cue_is_learned_only_when_the_context_reaches_it(delay, context):
+    env = Cue(delay)
+    policy = pt.TIMAT(env, context=context, width=32)
+    pt.HAPPO(policy, env, **QUICK | {"envs": 8, "batch": 256}).learn(8000)
+    score = pt.evaluate(policy, env, 400).mean_return
+    assert score > 0.95 if context > delay else 0.4 < score < 0.6
+
+
+def test_a_large_divergence_stops_the_update():
+    trainer = pt.HAPPO(pt.TIMAT(Noisy), Noisy, **QUICK, lr=0.3, epochs=20).learn(64)
+    assert 1 <= trainer.metrics[0]["updates"] < 10
+
+
+def test_the_seed_decides_the_weights_and_evaluation_does_not_disturb_them():
+    def trained(seed, **settings):
+        return (
+            pt.HAPPO(pt.TIMAT("smacsim/3m", seed=seed), "smacsim/3m", **QUICK | settings, seed=seed).learn(200).policy
+        )
+
+    assert same_weights(trained(1), trained(1, evals=3, eval_episodes=2))
+    assert not same_weights(trained(1), trained(2))
+
+
+def test_each_call_of_learn_adds_its_steps_and_decays_the_rate():
+    trainer = pt.HAPPO(pt.TIMAT(Toy), Toy, **QUICK, lr=0.004).learn(128).learn(128)
+    assert [(row["step"], row["lr"]) for row in trainer.metrics] == [
+        (64, 0.004),
+        (128, 0.002),
+        (192, 0.004),
+        (256, 0.002),
+    ]
+
+
+@pytest.mark.parametrize("reward", [0.0, 1e6])
+def test_extreme_rewards_stay_finite(reward):
+    class Flat(Toy):
+        def reward(self, actions):
+            return reward
+
+    policy = pt.HAPPO(pt.TIMAT(Flat), Flat, **QUICK).learn(256).policy
+    assert all(tensor.isfinite().all() for tensor in policy.state_dict().values())
+
+
+def test_the_critic_comes_with_online_training_and_is_kept_across_maps():
+    policy = pt.TIMAT("smacsim/3m")
+    assert policy.critic is None
+    critic = pt.HAPPO(policy, "smacsim/3m", **QUICK).policy.critic
+    assert pt.HAPPO(policy, "smacsim/MMM2", **QUICK).learn(64).policy.critic is critic
+    policy.add_critic(StateFeatures(features=7))
+    assert policy.critic is not critic
+
+
+def test_vectors_follow_adam_exactly():
+    ours, theirs = torch.nn.Linear(3, 2), torch.nn.Linear(3, 2)
+    theirs.load_state_dict(ours.state_dict())
+    optimiser, adam = Optimiser(ours), torch.optim.Adam(theirs.parameters(), 0.01, eps=1e-5)
+    for inputs in torch.randn(10, 4, 3):
+        optimiser.descend(ours(inputs).square().sum(), 0.01, max_norm=0.5)
+        adam.zero_grad()
+        theirs(inputs).square().sum().backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
+        adam.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@pytest.mark.parametrize("shape", [(16, 40), (40, 16)])
+def test_a_matrix_step_is_near_the_gradients_polar_factor(shape):
+    matrices = torch.randn(3, *shape, generator=torch.Generator().manual_seed(0))
+    left, _, right = torch.linalg.svd(matrices, full_matrices=False)
+    torch.testing.assert_close(
+        left.mT @ orthogonalised(matrices) @ right.mT, torch.eye(16).expand(3, 16, 16), atol=0.35, rtol=0
+    )
+
+
+def test_a_gradient_that_is_not_finite_never_reaches_the_weights():
+    layer = torch.nn.Linear(16, 16)
+    before = layer.weight.clone()
+    with pytest.raises(FloatingPointError):
+        Optimiser(layer).descend(layer(torch.full((16,), torch.nan)).sum(), 0.1, 1.0)
+    assert torch.equal(layer.weight, before)
