@@ -34,7 +34,7 @@ class Recording(NamedTuple):
 
 def recordings(data: Path) -> list[Recording]:
     """The 3m file, then the replays of each map."""
-    episodes = defaultdict(list)
+    episodes: dict[str, list] = defaultdict(list)
     for file in sorted((data / "real/replays").glob("*.json.gz")):
         name = max((name for name in standard_maps() if file.name.startswith(f"{name}_")), key=len)
         episodes[name] += json.loads(gzip.decompress(file.read_bytes()))["episodes"]

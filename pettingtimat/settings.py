@@ -9,7 +9,6 @@ from typing import Any, Literal, Self, get_args, get_origin
 from .wrappers.errors import UsageError, unknown
 
 DETERMINISTIC = False  # how `act` and `evaluate` choose actions, unless told
-TeamReward = Literal["mean", "sum"]
 _KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
@@ -89,7 +88,7 @@ class EnvSettings(Settings):
     workers: int | None = setting(
         None, "processes that step them; 0 for none (default: one a game, one a core for PettingZoo's own)", 0, 1024
     )
-    team_reward: TeamReward = setting("mean", "how the agents' rewards make the team's")
+    team_reward: Literal["mean", "sum"] = setting("mean", "how the agents' rewards make the team's")
 
 
 @dataclass(frozen=True)

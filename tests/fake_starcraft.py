@@ -74,7 +74,7 @@ class Controller:
         seen, orders = sc2api_pb2.ResponseObservation(), type_orders(self.sim.scenario)
         for slot, unit in enumerate(self.sim._battles.units[0]):
             if unit["alive"]:
-                enemy, bit = bool(unit["enemy"]), unit["type_bit"]
+                enemy, bit = bool(unit["enemy"]), int(unit["type_bit"])
                 raw = seen.observation.raw_data.units.add(
                     tag=slot + 1,
                     owner=1 + enemy,

@@ -41,7 +41,7 @@ def mid_battle(name, steps=12, size=6, seed=0):
     """A (1, B, N) frame from the middle of a fight, and (1, B, N) legal actions for it."""
     envs, rng = batch_of(name, size), np.random.default_rng(seed)
     view = envs.reset(np.arange(size) + seed).view
-    trail = Trail.fresh(*view.alive.shape, torch.device("cpu"))
+    trail = Trail.fresh(view.alive.shape, torch.device("cpu"))
     for _ in range(steps):
         actions = fighting(view.action_mask, rng)
         trail = Frame.of(view, trail).after(torch.as_tensor(actions))

@@ -49,10 +49,10 @@ def test_a_loaded_policy_plays_without_an_environment(tmp_path):
 
 
 def test_a_team_acts_for_the_living_only_and_reset_forgets():
-    env = pt.make("smacsim/3m")
+    env = pt.make("smacsim/2c_vs_64zg")
     team = lively_policy(env).bind(env)
     played = episode(team, env)
-    assert {len(actions) for actions in played} == {1, 2, 3} and episode(team, env) == played
+    assert {len(actions) for actions in played} == {1, 2} and episode(team, env) == played
 
 
 def test_a_policy_runs_with_another_context(tmp_path):

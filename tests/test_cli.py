@@ -43,7 +43,8 @@ def test_train_eval_and_watch(run):
 
 def test_eval_and_watch_reuse_the_runs_environment_arguments(run):
     run(
-        f"train mpe/simple_spread-v4 --env-arg N=2 --env-arg max_cycles=4 --env-arg continuous_actions=False --out a {SMALL}"
+        "train mpe/simple_spread-v4 --env-arg N=2 --env-arg max_cycles=4 "
+        f"--env-arg continuous_actions=False --out a {SMALL}"
     )
     for extra, length in [("", 4), ("mpe/simple_spread-v4", 4), ("--env-arg max_cycles=6", 6)]:
         result = json.loads(run(f"eval a --json --episodes 2 --workers 0 {extra}").out)

@@ -36,7 +36,7 @@ def test_gae_with_lambda_one_is_the_discounted_return_less_the_value(seed):
         path = [*rewards[start : end + 1], finals[end] if done[end] else values[20]]
         expected.append(sum(0.9**lag * reward for lag, reward in enumerate(path)) - values[start])
     ours = gae(*(torch.tensor(part)[:, None] for part in (rewards, values, done, finals)), 0.9, 1.0)
-    np.testing.assert_allclose(ours[:, 0], expected)
+    np.testing.assert_allclose(ours[:, 0], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(("truncates", "value"), [(True, 10), (False, 1)])

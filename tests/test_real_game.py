@@ -127,7 +127,7 @@ def test_the_real_back_end_renders(game):
 
 
 def test_games_train_in_parallel_by_default(game):
-    task = Task(partial(fake_starcraft.real_env_in_this_process, "8m"))
+    task = Task(partial(fake_starcraft.real_env_in_this_process, "25m"))
     envs = task.batch(None, 100, None, sum_rewards=False)
     states = envs.reset(np.arange(envs.size)).state.rows
     assert len(envs._workers) == 4 and len(np.unique(states, axis=0)) == 4

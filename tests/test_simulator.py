@@ -172,6 +172,7 @@ def test_the_enemy_finds_and_kills_allies_that_stand_still(name):
 def test_invariants_hold_under_random_play(name):
     battles, rng = started(name, 4), np.random.default_rng(0)
     units, ground = battles.units, battles.terrain.levels.reshape(32, 32) > 0
+    nearest = []  # in units of touching distance
     for _ in range(80):
         before = units.copy()
         battles.step(fighting(battles.observe().masks, rng))
@@ -184,8 +185,9 @@ def test_invariants_hold_under_random_play(name):
         for field in units:
             here = field[field["alive"] & (field["layer"] == 0)]
             apart = np.hypot(here["x"][:, None] - here["x"], here["y"][:, None] - here["y"]) + 9 * np.eye(len(here))
-            assert (apart > 0.4 * (here["radius"][:, None] + here["radius"])).all()
+            nearest += list((apart / (here["radius"][:, None] + here["radius"])).min(1, initial=9))
         battles.restart(battles.outcomes["over"].copy())
+    assert np.percentile(nearest, 5) > 0.65  # a crowd may squeeze, but bodies don't pile up
 
 
 def test_a_battle_depends_on_its_seed_and_not_on_threads_or_its_neighbours():

@@ -65,9 +65,8 @@ def test_row_j_is_the_same_unit_for_everyone_with_its_true_type(name):
     env, checked = pt.make(f"smacsim/{name}"), 0
     for seen, *_ in play(env, fighter()):
         units = np.roll(env.game._battles.units[0], env.form.layout.enemies)  # enemies first, as rows are
-        kinds = [
-            next((k for k in UNITS.values() if (k.life, k.radius) == (u["max_life"], u["radius"])), None) for u in units
-        ]
+        by_vitals = {(kind.life, kind.shield): kind for kind in UNITS.values()}
+        kinds = [by_vitals.get((unit["max_life"], unit["max_shield"])) for unit in units]
         for row in units["alive"].nonzero()[0]:
             np.testing.assert_allclose(env.state()[row, STATE_ROW.index("max_life") :], nature(kinds[row]), 1e-6)
         for agent in env.agents[:3]:
@@ -142,6 +141,8 @@ def test_the_native_batch_gives_what_the_parallel_env_gives(name, summed):
     )
     moment, rng = generic.reset(np.array([3])), np.random.default_rng(0)
     native.reset(np.random.SeedSequence(env.game.seed()).generate_state(1, np.uint64))
+    native.battles.restart(np.ones(1, bool))  # SmacSim starts one battle when built, and another when reset
+    native._now()
     ends = 0
     for _ in range(60):
         actions = fighting(moment.view.action_mask, rng)

@@ -28,7 +28,7 @@ class Launcher(Toy):
 
     def reward(self, actions):
         os.write(1, b"stepping\\n")
-        time.sleep(float(sys.argv[0] == "-c") * PAUSE)
+        time.sleep(PAUSE)
         return 0
 
 envs = Task(lambda: Launcher()).batch(2, 2, 2, sum_rewards=False)
@@ -85,7 +85,7 @@ def test_a_factory_that_cannot_be_sent_fails_at_once_with_the_fix():
 @pytest.mark.parametrize("hangs", [False, True])
 def test_a_script_needs_no_main_guard_and_no_game_outlives_it(tmp_path, hangs):
     script = tmp_path / "unguarded.py"
-    script.write_text(SCRIPT.replace('float(sys.argv[0] == "-c") * PAUSE', str(120 * hangs)))
+    script.write_text(SCRIPT.replace("PAUSE", str(120 * hangs)))
     variables = {**os.environ, "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), *sys.path])}
     with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE, text=True, env=variables) as trainer:
         lines = [trainer.stdout.readline() for _ in range(4)]

@@ -57,7 +57,7 @@ class AgentSpaces:
         if not self.keys:
             view.own[slot][: self.own] = spaces.flatten(self.observation, seen)
         elif self.ordinary:
-            parts = [spaces.flatten(space, seen[key]) for key, space in self.ordinary.items()]
+            parts: list[Any] = [spaces.flatten(space, seen[key]) for key, space in self.ordinary.items()]
             view.own[slot][: self.own] = np.concatenate(parts)
         mask = seen["action_mask"] if "action_mask" in self.keys else info.get("action_mask")
         view.action_mask[slot][:actions] = True if mask is None else mask

@@ -5,6 +5,7 @@ import os
 import pickle
 from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 from pettingzoo import ParallelEnv
 
@@ -16,7 +17,7 @@ from .parallel import ParallelBatch
 from .spaces import StateSpace, TeamSpaces
 from .workers import WorkerBatch
 
-EnvLike = str | ParallelEnv | Callable[..., ParallelEnv]
+EnvLike: TypeAlias = str | ParallelEnv | Callable[..., ParallelEnv]
 _SIMULATED_BATCH, _PYTHON_BATCH, _GAMES = 128, 32, 4
 # These behave the same in any process. A user's own environment may share state with the program.
 _SELF_CONTAINED = ("mpe/", "sisl/", "butterfly/", "classic/", "atari/", "smacsim/")

@@ -56,12 +56,12 @@ def main() -> None:
     threading.Thread(target=_outlive_briefly, args=(trainer,), daemon=True).start()
     try:
         _serve(connection)
-    except Exception as error:  # the connection's end comes here too, and then nobody is left to tell
+    except BaseException as error:  # the connection's end comes here too, and then nobody is left to tell
         with contextlib.suppress(ConnectionError):
             connection.send(error if isinstance(error, UsageError) else traceback.format_exc())
     finally:
-        if os.getppid() != trainer:
-            os.killpg(0, signal.SIGKILL)
+        sys.stdout.flush()
+        os.killpg(0, signal.SIGKILL)  # the environments are closed; this ends whatever they left running
 
 
 def _serve(connection: Connection) -> None:

@@ -23,7 +23,7 @@ class Actor:
 
     def __init__(self, network: Network, batch: int, agents: int, seed: int) -> None:
         self.network, device, settings = network, network.device, network.settings
-        self.trail = Trail.fresh(batch, agents, device)
+        self.trail = Trail.fresh((batch, agents), device)
         self.tokens = torch.zeros(settings.context - 1, batch, agents, settings.width, device=device)
         self.slot_order = torch.arange(agents, device=device)
         self.generator = torch.Generator(device).manual_seed(seed)

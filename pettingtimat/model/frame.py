@@ -18,8 +18,8 @@ class Trail(NamedTuple):
     last_target: Tensor  # the entity row that its last action aimed at, or -1
 
     @classmethod
-    def fresh(cls, batch: int, agents: int, device: torch.device) -> "Trail":
-        nothing = torch.full((batch, agents), -1, device=device)
+    def fresh(cls, team: tuple[int, ...], device: torch.device) -> "Trail":
+        nothing = torch.full(team, -1, device=device)
         return cls(torch.zeros_like(nothing), nothing, nothing)
 
     def where(self, continues: Tensor) -> "Trail":
@@ -42,7 +42,7 @@ class Frame(NamedTuple):
 
     @classmethod
     def of(cls, view: View[np.ndarray], trail: Trail) -> "Frame":
-        return cls(*(torch.as_tensor(part, device=trail.age.device) for part in view), *trail)
+        return cls._make([*(torch.as_tensor(part, device=trail.age.device) for part in view), *trail])
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Frame":
         return Frame(*map(change, self))

@@ -94,7 +94,7 @@ class Offline:
         for episodes in self.training:
             steps = np.linspace(0, len(episodes) - 1, min(len(episodes), _SCALE_SAMPLE), dtype=np.int64)
             view = episodes.view(steps)
-            self.policy.update_scales(Frame.of(view, Trail.fresh(*view.alive.shape, self.policy.device)))
+            self.policy.update_scales(Frame.of(view, Trail.fresh(view.alive.shape, self.policy.device)))
 
     def _descend(self, episodes: Episodes) -> tuple[float, float]:
         length, generator = min(STRETCH, self.settings.batch), self.run.generator
@@ -125,7 +125,7 @@ def recorded_stretch(
     views.alive[wanted != steps] = False
     actions = torch.as_tensor(episodes.actions[steps], device=device)
     continues = torch.as_tensor(~episodes.starts(steps), device=device)[..., None]
-    trail, frames = Trail.fresh(*actions.shape[1:], device), []
+    trail, frames = Trail.fresh(actions.shape[1:], device), []
     for now in range(len(steps)):
         frames.append(Frame.of(View(*(part[now] for part in views)), trail.where(continues[now])))
         trail = frames[-1].after(actions[now])

@@ -28,6 +28,10 @@ Chosen = TypeVar("Chosen", bound=TrainerSettings)
 class Run(Generic[Chosen]):
     """`subject` names what is trained on, in the keys of a settings file."""
 
+    bar: ProgressBar
+    _saved_at: float
+    _ticked_at: float
+
     def __init__(
         self,
         policy: TIMAT,

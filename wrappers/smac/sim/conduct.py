@@ -30,7 +30,8 @@ def give_order(units: np.ndarray, unit: Record, action: int, allies: int) -> Non
     unit.order = IDLE
     if FIRST_MOVE <= action < FIRST_TARGET:
         east, north = MOVES[action - FIRST_MOVE]
-        unit.order = MOVE
+        # Orders start together, so each unit's heading is plain to the others before any has moved.
+        unit.order, unit.face_x, unit.face_y, unit.pace = MOVE, east, north, max(unit.pace, 1e-6)
         unit.goal_x, unit.goal_y = unit.x + _MOVE_CELLS * east, unit.y + _MOVE_CELLS * north
     if target != unit.target or target == NOBODY:  # repeating an attack order doesn't interrupt the attack
         _break_off(unit)
@@ -72,7 +73,7 @@ def act(units: np.ndarray, index: int, terrain: Terrain, battle: Record) -> None
             _break_off(unit)
         else:
             _strike(unit, target, battle)
-    if walks and not unit.holding and walk(units, index, terrain, x, y, short) and unit.target == NOBODY:
+    if walks and not unit.holding and walk(units, unit, terrain, x, y, short) and unit.target == NOBODY:
         unit.order = IDLE
     if not unit.moved:
         unit.pace = 0.0

@@ -3,9 +3,10 @@
 import numpy as np
 
 from ...jit import cached_kernel, helper, subroutine
+from .chance import uniform
 from .combat import land_hits, recover, remove_dead
 from .conduct import act, give_order
-from .movement import separate
+from .movement import find_neighbours, separate
 from .plan import Plan
 from .records import LOOPS_PER_STEP, NOBODY, Record
 from .spawn import spawn
@@ -13,12 +14,16 @@ from .targeting import call_for_help
 from .terrain import Terrain
 
 KILL_REWARD, WIN_REWARD, FULL_RETURN = 10.0, 200.0, 20.0
+_SEPARATIONS = 3
 
 
 @subroutine
 def _game_loop(units: np.ndarray, terrain: Terrain, battle: Record) -> None:
+    find_neighbours(units)
     # Hits land at once, so nobody wastes a shot on the fallen; but these still act, so no side shoots first.
-    for index in range(len(units)):
+    backwards = uniform(battle) < 0.5  # the game varies who acts first
+    for turn in range(len(units)):
+        index = len(units) - 1 - turn if backwards else turn
         if units[index].life > 0:
             recover(units[index])
         if units[index].alive:
@@ -31,7 +36,9 @@ def _game_loop(units: np.ndarray, terrain: Terrain, battle: Record) -> None:
         if unit.enemy and unit.attacker != NOBODY:
             call_for_help(units, unit)
             unit.attacker = NOBODY
-    separate(units, terrain.levels)
+    for _ in range(_SEPARATIONS):
+        if not separate(units, terrain.levels):
+            break
 
 
 @helper

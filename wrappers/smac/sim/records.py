@@ -8,6 +8,7 @@ from ..units import UnitType
 
 LOOPS_PER_SECOND, LOOPS_PER_STEP = 16, 8
 NOBODY = -1
+MOST_NEAR = 45  # more bodies than fit round one
 IDLE, MOVE, HUNT = range(3)  # what a unit does while it has no target
 _START_ENERGY = 50.0
 
@@ -25,6 +26,11 @@ UNIT = np.dtype(
         *_fields("?", "alive enemy holding moved"),
         *_fields("i1", "layer type_bit"),  # only units of one layer collide
         *_fields("i2", "target birth"),  # birth: its place in the order of spawning
+        # Who is near enough to be in its way, and which of the later slots it may touch, in this loop.
+        *_fields("i2", "near_count close_count"),
+        ("near", "u1", MOST_NEAR + 1),
+        ("stubborn", "u1", MOST_NEAR + 1),
+        ("close", "u1", MOST_NEAR + 1),
         # What it is doing.
         *_fields("f8", "life shield energy cooldown goal_x goal_y"),
         *_fields("i4", "order detour winding resting scan_in since_hit attacker victim hit_in hits_left"),

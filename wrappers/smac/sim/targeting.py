@@ -7,7 +7,7 @@ from .combat import can_affect
 from .movement import gap
 from .records import HUNT, NOBODY, Record
 
-SCAN_LOOPS = 10
+SCAN_LOOPS = 8
 _REACTION_LOOPS = 3.0  # from noticing a target to the first shot
 _HELP_RANGE = 4.0
 # What a fighter prefers, in cells of distance. Each outweighs all that follow it.
