@@ -36,6 +36,7 @@ class TIMAT(Network):
             super().__init__(features, settings)
         self.loaded_from: Path | None = None  # until it is trained further
         self.team_reward = "mean"
+        self.masks_in_infos = False  # as seen in training
 
     def adopt(self, task: Task) -> None:
         """Make `task` the environment that the checkpoint describes."""
@@ -50,54 +51,67 @@ class TIMAT(Network):
                 f"the policy reads {mine.own} features an agent and {mine.entity} an entity, but this environment "
                 f"has {theirs.own} and {theirs.entity}: use one like it was trained on, or train a new policy"
             )
-        if not mine.entity and mine.plain_actions != theirs.plain_actions:
+        undeclared = spec.aims and theirs.plain_actions == spec.actions  # any of its actions may aim
+        if mine.plain_actions != theirs.plain_actions and not undeclared:
             raise UsageError(
-                f"the policy has {mine.plain_actions} actions, but this environment has {theirs.plain_actions}: "
-                "use one like it was trained on, or train a new policy"
+                f"the policy has {mine.plain_actions} untargeted actions, but this environment has "
+                f"{theirs.plain_actions}: use one like it was trained on, or train a new policy"
             )
 
     def bind(self, env: EnvLike | None = None, *, seed: int = 0) -> Team:
         """A team that plays `env`, or with no environment the spaces that the policy was last trained on."""
         if env is None:
-            return Team(self, rebuild_team(self._described_team), None, seed)
+            return Team(self, rebuild_team(self._described_team), None, seed, self.masks_in_infos)
         named = isinstance(env, str) or callable(env)
         spaces = Task(env).team if named else TeamSpaces.of(as_parallel(env, "the environment"))
         self.check_fit(spaces.spec)
-        return Team(self, spaces, None if named else env, seed)
+        return Team(self, spaces, None if named else env, seed, self.masks_in_infos)
 
     def save(self, path: str | PathLike) -> None:
         """Write one safetensors file, from which `load` needs nothing else."""
-        if Path(path).is_dir():
-            raise UsageError(f"{path} is a folder: give a file, such as {Path(path, POLICY_FILE)}")
-        write_tensors(Path(path), self.state_dict(), self.describe())
+        file = Path(path).expanduser()
+        if file.is_dir():
+            raise UsageError(f"{file} is a folder: give a file, such as {file / POLICY_FILE}")
+        write_tensors(file, self.state_dict(), self.describe())
+
+    def _custom_blocks(self) -> dict[str, str]:
+        """The blocks in which any module is of another class than usual, and the first such class."""
+        with seeded_weights(0, "comparison"):
+            plain = Network(self.features, self.settings)
+            plain.add_critic(self.state_features or StateFeatures())
+        usual = {path: type(module) for path, module in plain.named_modules()}
+        changed = [(path, type(module)) for path, module in self.named_modules() if type(module) is not usual.get(path)]
+        blocks = ((path.partition(".")[0], kind.__name__) for path, kind in reversed(changed))
+        return {block: kind for block, kind in blocks if block in BLOCKS}
 
     def describe(self) -> dict[str, Any]:
         """All that a checkpoint holds besides tensors."""
-        own = {name: type(getattr(self, name)) for name in BLOCKS if getattr(self, name) is not None}
         return {
             "settings": asdict(self.settings),
             "features": asdict(self.features),
             "state_features": self.state_features and asdict(self.state_features),
             "class": None if type(self) is TIMAT else type(self).__name__,
-            "custom_blocks": {name: kind.__name__ for name, kind in own.items() if kind is not BLOCKS[name]},
+            "custom_blocks": self._custom_blocks(),
             "team": self._described_team,
+            "masks_in_infos": self.masks_in_infos,
             "team_reward": self.team_reward,
             "env": self.recipe and {"name": self.recipe.name, "args": self.recipe.written_args()},
         }
 
 
-def load(path: str | PathLike, *, context: int | None = None, cls: type[TIMAT] = TIMAT, **blocks: nn.Module) -> TIMAT:
+def load(path: str | PathLike, *, context: int | None = None, into: TIMAT | None = None, **blocks: nn.Module) -> TIMAT:
     """The policy in a run folder or a file. It runs with any `context`, by default its own.
 
     A policy saved with blocks of your own needs them again, as in `load(path, encoder=MyEncoder(...))`,
-    and a subclass of TIMAT needs `cls`.
+    and a subclass of TIMAT needs an instance to load `into`.
     """
-    file = Path(path, POLICY_FILE) if Path(path).is_dir() else Path(path)
+    path = Path(path).expanduser()
+    file = path / POLICY_FILE if path.is_dir() else path
     if not file.is_file():
         raise UsageError(f"no policy at {file}: give a run folder that train or pretrain wrote, or a .safetensors file")
     tensors, description = read_tensors(file)
     try:
-        policy = _restore(tensors, description, cls, blocks)
+        policy = _restore(tensors, description, into, blocks)
     except UsageError as error:
         raise UsageError(f"{file}: {error}") from error
     except (KeyError, TypeError, RuntimeError) as error:
@@ -105,20 +119,24 @@ def load(path: str | PathLike, *, context: int | None = None, cls: type[TIMAT] =
         raise UsageError(f"{file} does not hold a policy that these classes can take: {detail}") from error
     if context is not None:
         policy.settings = replace(policy.settings, context=context)
-    policy.loaded_from = Path(path).resolve()
+    policy.loaded_from = path.resolve()
     return policy
 
 
 def _restore(
-    tensors: dict[str, Tensor], description: dict[str, Any], cls: type[TIMAT], blocks: dict[str, nn.Module]
+    tensors: dict[str, Tensor], description: dict[str, Any], into: TIMAT | None, blocks: dict[str, nn.Module]
 ) -> TIMAT:
-    if description["class"] and cls is TIMAT:
-        raise UsageError(f"it was saved from a subclass: load it with cls={description['class']}")
-    for name, kind in description["custom_blocks"].items():
-        if name not in blocks:
-            raise UsageError(f"its {name} is a {kind}: load it in Python with pt.load(path, {name}={kind}(...))")
-    policy = cls.__new__(cls)
-    policy._build(Features(**description["features"]), ModelSettings.of(description["settings"]), seed=0)
+    settings = ModelSettings.of(description["settings"])
+    if into is not None:
+        policy, policy.settings = into, settings
+    elif description["class"]:
+        raise UsageError(f"it is a subclass: load it in Python with pt.load(path, into={description['class']}(env))")
+    else:
+        for name, kind in description["custom_blocks"].items():
+            if name not in blocks:
+                raise UsageError(f"its {name} has a {kind}: load it in Python with pt.load(path, {name}={kind}(...))")
+        policy = TIMAT.__new__(TIMAT)
+        policy._build(Features(**description["features"]), settings, seed=0)
     if description["state_features"]:
         with seeded_weights(0, "critic"):
             policy.add_critic(StateFeatures(**description["state_features"]))
@@ -128,10 +146,12 @@ def _restore(
         setattr(policy, name, block)
     policy.load_state_dict(tensors)
     policy._described_team, policy.team_reward = description["team"], description["team_reward"]
-    env = description["env"]
+    policy.masks_in_infos, env = description["masks_in_infos"], description["env"]
     policy.recipe = env and Recipe.parse(env["name"], env["args"])
     return policy
 
 
 def as_policy(policy: TIMAT | str | PathLike) -> TIMAT:
+    if not isinstance(policy, TIMAT | str | PathLike):
+        raise UsageError(f"the first argument is a policy or its path, not a {type(policy).__name__}")
     return policy if isinstance(policy, TIMAT) else load(policy)

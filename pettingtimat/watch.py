@@ -36,7 +36,10 @@ def record_gif(policy: TIMAT, env: ParallelEnv, path: Path, play: PlaySettings, 
 
 
 def _frame(env: ParallelEnv) -> Image.Image:
-    pixels = env.render()
+    try:
+        pixels = env.render()
+    except NotImplementedError:
+        pixels = None
     if not isinstance(pixels, np.ndarray):
         raise UsageError("the environment drew nothing: its render() must return an RGB array in rgb_array mode")
     return Image.fromarray(pixels).quantize(method=Image.Quantize.FASTOCTREE)

@@ -18,6 +18,10 @@ LADDER_IDS = {
 FIRST_CUSTOM_ID, STOP_ABILITY, MOVE_ABILITY = 1970, 4, 16
 
 
+def crash():
+    raise protocol.ConnectionError("the game has gone")
+
+
 class Controller:
     def __init__(self):
         self.crash_in, self.running, self.orders = None, True, None
@@ -63,7 +67,7 @@ class Controller:
         if self.crash_in is not None:
             self.crash_in -= 1
             if self.crash_in == 0:
-                raise protocol.ConnectionError("the game has gone")
+                crash()
         self.sim.step(self.orders)
         self.orders = None
 

@@ -174,3 +174,42 @@ def test_a_run_is_never_overwritten_nor_resumed_as_another(tmp_path):
         with pytest.raises(pt.UsageError, match=message):
             pt.HAPPO(pt.TIMAT(env, context=context), env, out=tmp_path, resume=resume).learn(128)
     assert before == {file: file.read_bytes() for file in tmp_path.iterdir()}
+
+
+def test_two_trainers_cannot_write_one_folder(tmp_path):
+    first, second = (pt.HAPPO(pt.TIMAT(Toy, seed=seed), Toy, **QUICK, out=tmp_path) for seed in (1, 2))
+    with first.run.learning(1), pytest.raises(pt.UsageError, match="another trainer"):
+        second.learn(64)
+    with pytest.raises(pt.UsageError, match="another trainer"):
+        second.learn(64)
+    assert same_weights(pt.load(tmp_path), first.policy)
+
+
+def test_a_run_that_failed_before_its_first_checkpoint_does_not_block_its_folder(tmp_path):
+    class Broken(Toy):
+        def reward(self, actions):
+            return 1 / 0
+
+    with pytest.raises(ZeroDivisionError):
+        pt.HAPPO(pt.TIMAT(Broken), Broken, **QUICK, out=tmp_path).learn(64)
+    pt.HAPPO(pt.TIMAT(Toy), Toy, **QUICK, out=tmp_path).learn(64)
+    assert logged_steps(tmp_path) == [64]
+    with pytest.raises(pt.UsageError, match="had other agents"):
+        pt.HAPPO(pt.TIMAT(Toy), Toy(agents=5), out=tmp_path, resume=True)
+
+
+def test_a_changed_layer_and_a_subclass_are_asked_for_too(tmp_path):
+    class Extended(pt.TIMAT):
+        def __init__(self, env, seed):
+            super().__init__(env, seed=seed)
+            self.extra = torch.nn.Linear(2, 2)
+
+    changed, extended = pt.TIMAT(Toy), Extended(Toy, seed=1)
+    changed.encoder.attention.mlp_norm = torch.nn.Tanh()
+    changed.save(tmp_path / "changed.safetensors")
+    with pytest.raises(pt.UsageError, match="its encoder has a Tanh"):
+        pt.load(tmp_path / "changed.safetensors")
+    extended.save(tmp_path / "policy.safetensors")
+    with pytest.raises(pt.UsageError, match=r"into=Extended\(env\)"):
+        pt.load(tmp_path)
+    assert same_weights(pt.load(tmp_path, into=Extended(Toy, seed=2)), extended)

@@ -32,7 +32,7 @@ def test_train_eval_and_watch(run):
         word in trained.err for word in ("steps/s", "return", "win rate", "left")
     )
     names = {"policy.safetensors", "resume.safetensors", "settings.toml", "metrics.csv", "curve.png"}
-    assert {file.name for file in Path("a").iterdir()} == names
+    assert {file.name for file in Path("a").glob("[!.]*")} == names
     result = json.loads(run("eval a smacsim/MMM2 --episodes 3 --json").out)
     assert result.items() >= {"episodes": 3, "win_rate": 0, "simulated": True, "deterministic": False}.items()
     assert "smacsim/3m (simulator): win rate" in run("eval a --episodes 2").out
@@ -79,7 +79,7 @@ def test_flags_win_over_a_file_however_it_was_saved(run):
     text = 'env = "smacsim/3m"\r\nlr = 0.01\r\ngae-lambda = 1\r\nsteps = 1e6\r\n[env_arg]\r\nkeep_dead = true\r\n'
     Path("mine.toml").write_bytes(text.encode("utf-8-sig"))
     run(f"train --config mine.toml --lr 0.002 {SMALL}")
-    saved = read_toml(Path("runs/smacsim-3m-1/settings.toml"))
+    saved = read_toml(next(Path("runs").glob("smacsim-3m-*/settings.toml")))
     assert saved.items() >= {"lr": 0.002, "gae_lambda": 1.0, "steps": 128, "env_arg": ["keep_dead=True"]}.items()
 
 

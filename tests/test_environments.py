@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from support import QUICK, batch_of
-from toys import Noisy, Toy
+from toys import Cue, Noisy, Toy
 
 import pettingtimat as pt
 from pettingtimat.wrappers.recipe import Recipe
@@ -26,7 +26,7 @@ def test_ids_modules_and_callables_all_name_an_environment(name):
     [
         ("mpe/simple_spred-v4", "did you mean mpe/simple_spread-v4"),
         ("smacsm/3m", "did you mean smacsim/3m"),
-        ("5m_vs_6m", "did you mean smacsim/5m_vs_6m"),
+        ("3m", "did you mean smacsim/3m"),
         ("no_such_module:make", "no module of that name"),
         ("toys:Noisey", "did you mean Noisy"),
         ("collections:OrderedDict", "not a PettingZoo ParallelEnv"),
@@ -152,7 +152,7 @@ def test_an_instance_that_cannot_be_copied_trains_alone_and_stays_open():
         ({"choices": spaces.Box(0, 1, (2,))}, "actions must be Discrete"),
         ({"seen": spaces.Box(0, 255, (400, 400, 3), np.uint8)}, "the limit is 20,000"),
         ({"possible_agents": None}, "no possible_agents"),
-        ({"observe": lambda agent: np.ones(5)}, "'agent_0' does not fit its declared space"),
+        ({"observe": lambda agent: np.ones(1)}, "'agent_0' does not fit its declared space"),
         ({"observe": lambda agent: np.full(3, np.nan)}, "'agent_0' an observation with NaN"),
         ({"reward": lambda actions: np.inf}, "rewards that are not finite"),
     ],
@@ -162,3 +162,55 @@ def test_an_environment_that_cannot_be_used_says_why(change, message):
     vars(env).update(change)
     with pytest.raises(pt.UsageError, match=message):
         pt.evaluate(pt.TIMAT(env), env, 1)
+
+
+def test_a_factory_that_returns_one_object_is_treated_as_that_instance():
+    env = Toy()
+    assert pt.evaluate(pt.TIMAT(env), lambda: env, 4).mean_length == 5
+
+
+def test_copies_differ_even_if_reset_ignores_its_seed():
+    class Deaf(Noisy):
+        def reset(self, seed=None, options=None):
+            return super().reset()
+
+    env = Deaf()
+    first, again = (batch_of(env, 4).reset(np.arange(4)).view.own for _ in range(2))
+    assert len(np.unique(first, axis=0)) == 4 and (first == again).all()
+
+
+def test_an_instance_with_a_closure_over_itself_is_not_copied():
+    env = Toy()
+    env.reward = lambda actions: float(env.time)
+    assert pt.evaluate(pt.TIMAT(env), env, 2).mean_return == 0 + 1 + 2 + 3 + 4
+
+
+def test_silence_is_a_loss_where_wins_are_reported_and_a_crash_is_neither():
+    class Lucky(Toy):
+        episodes = 0
+
+        def begin(self):
+            self.episodes += 1
+
+        def info(self, agent):
+            return [{"battle_won": True}, {}, {}, {}, {"game_crashed": True}][self.episodes % 5]
+
+    assert pt.evaluate(pt.TIMAT(Lucky), Lucky, 10, envs=1).win_rate == 0.25
+
+
+def test_a_team_refuses_to_act_without_the_masks_that_it_trained_with(tmp_path):
+    env = Cue(2)
+    pt.HAPPO(pt.TIMAT(env), env, **QUICK, out=tmp_path).learn(64)
+    team, (seen, infos) = pt.load(tmp_path).bind(env), env.reset()
+    with pytest.raises(pt.UsageError, match="masks in the infos"):
+        team.act(seen)
+    with pytest.raises(pt.UsageError, match="NaN"):
+        team.act({"agent_0": np.full(3, np.nan)}, infos)
+    assert team.act(seen, infos) == {"agent_0": 0}
+
+
+def test_a_policy_refuses_another_number_of_untargeted_actions():
+    few, many = Toy(actions=3), Toy(actions=7)
+    few.seen = many.seen = spaces.Dict(entities=spaces.Box(0, 1, (2, 2)))
+    with pytest.raises(pt.UsageError, match="3 untargeted actions, but this environment has 7"):
+        pt.TIMAT(few).bind(many)

@@ -40,7 +40,7 @@ def test_one_set_of_weights_plays_legally_on_every_map(name):
     [
         ("smacsim/3m", 60, {"context": 4}),
         ("smacsim/MMM2", 150, {"context": 6, "heads": 2}),
-        ("smacsim/random", 120, {"context": 1}),
+        ("smacsim/random", 330, {"context": 1}),
         (Noisy, 9, {"context": 7}),  # the context is longer than a rollout
         (Noisy, 210, {"context": 40}),  # and a rollout is cut into several stretches
     ],

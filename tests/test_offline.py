@@ -64,6 +64,8 @@ def test_a_resumed_run_goes_on_from_its_weights(file, tmp_path):
     second = pt.Offline(pt.TIMAT("smacsim/3m", seed=5), file, out=tmp_path / "run", resume=True, progress=False)
     assert same_weights(first.policy, second.policy)
     assert [row["step"] for row in second.learn(40).metrics] == [20, 40]
+    with pytest.raises(pt.UsageError, match="has seed = 0, not 1"):  # it would hold out episodes already trained on
+        pt.Offline(pt.TIMAT("smacsim/3m"), file, out=tmp_path / "run", resume=True, seed=1)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 from support import fighting
 
 import pettingtimat as pt
+from pettingtimat.wrappers.contract import NO_CONTEST
 from pettingtimat.wrappers.smac.maps import standard_maps
 from pettingtimat.wrappers.task import Task
 
@@ -98,12 +99,33 @@ def test_a_crash_is_a_logged_truncation_without_a_verdict(game, caplog):
     game.launched[0].crash_in = 2
     steps = [envs.step(np.ones((1, 3), int)) for _ in range(3)]
     assert [bool(step.truncated[0]) for step in steps] == [False, True, False]
-    assert np.isnan(steps[1].won[0]) and "crashed at step 2" in caplog.text
+    assert steps[1].won[0] == NO_CONTEST and "crashed at step 2" in caplog.text
     assert sum(each.running for each in game.launched) == 1
 
 
+def test_a_crash_between_episodes_starts_a_whole_new_one(game, caplog):
+    env = pt.make("smac/3m")
+    env.reset(seed=0)
+    while env.agents:
+        env.step(dict.fromkeys(env.agents, 1))
+    game.launched[0].observe = fake_starcraft.crash
+    assert len(env.reset()[0]) == 3 and "between episodes" in caplog.text
+
+
+def test_the_simulators_other_methods_match_smacs(game):
+    real, simulated = pt.make("smac/MMM2"), pt.make("smacsim/MMM2")
+    for env in (real, simulated):
+        env.reset(seed=0)
+        for _ in range(5):
+            env.step(dict.fromkeys(env.agents, 4))
+    assert real.game.get_env_info() == simulated.game.get_env_info()
+    sizes = [f"get_obs_{part}_feats_size" for part in ("move", "enemy", "ally", "own")]
+    for method in ["get_state_dict", "get_visibility_matrix", "get_ally_num_attributes", *sizes]:
+        assert_close(getattr(real.game, method)(), getattr(simulated.game, method)())
+
+
 def test_options_reach_smac_and_those_that_change_the_layout_are_refused(game):
-    env = pt.make("smac/3m", reward_sparse=True, difficulty="5")
+    env = pt.make("smac/3m", reward_sparse=True, difficulty=5)
     env.reset()
     assert env.game.reward_sparse and env.game.difficulty == "5"
     with pytest.raises(pt.UsageError, match="obs_pathing_grid=True"):

@@ -152,3 +152,10 @@ def test_random_teams_are_a_pettingzoo_environment_whose_wins_are_worth_twenty(w
             total += np.mean(list(rewards.values()))
         assert total == pytest.approx(20)
     assert sizes == {8, 9, 10}
+
+
+def test_slots_that_were_not_drawn_are_neither_agents_nor_dead():
+    env = pt.make("smacsim/random", keep_dead=True)
+    env.reset(seed=0)
+    assert len(env.agents) < len(env.possible_agents)
+    assert env.step(dict.fromkeys(env.agents, 1))[4]["ally_0"].items() >= {"dead_allies": 0, "dead_enemies": 0}.items()

@@ -154,6 +154,29 @@ def test_walkers_take_the_ramp_and_a_colossus_takes_the_cliff():
     assert units["y"][0] == pytest.approx(16 - 6 * 2.25 / 2)
 
 
+WALL = ["." * 28] * 4 + ["." * 14 + "#" + "." * 13] * 24  # at x = 16, open in the north
+
+
+@pytest.mark.parametrize("hunter", ["zealot", "colossus"])
+def test_a_hunter_finds_the_way_round_a_wall(hunter):
+    battles, _ = arena([("marine", 5, 8)], [(hunter, 26, 8)], WALL, "hunt")
+    run(battles, [STOP], 70)
+    assert battles.outcomes["over"][0]
+
+
+def test_a_group_spawns_on_its_own_side_of_a_wall_or_a_cliff():
+    for terrain, at, axis, edge in [(WALL, [15, 16], "x", 16), ("plateau", [16, 12.5], "y", 13)]:
+        table = {"allies": {"unit": "marine", "count": 30, "at": at}, "enemies": {"unit": "marine"}, "terrain": terrain}
+        assert (started(parse_scenario("edge", table)).units[axis][0, :30] < edge).all()
+
+
+def test_a_blow_does_not_reach_up_a_cliff():
+    cliff = ["." * 14 + "^" * 14] * 28
+    battles, units = arena([("marine", 16.3, 16)], [("zealot", 12, 16)], cliff, "hunt")
+    run(battles, [STOP], 20)
+    assert units["life"][0] == 45 and units["x"][1] > 15.3
+
+
 def test_a_walker_goes_round_a_unit_that_stands_its_ground():
     battles, units = arena([("marine", 10, 16)], [("spine_crawler", 12.5, 16)], blind=True)
     run(battles, [EAST], 7)

@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 Array = TypeVar("Array")
+NO_CONTEST = -1.0  # the verdict of an episode that a crash ended
 
 
 class View(NamedTuple, Generic[Array]):
@@ -47,7 +48,7 @@ class Step(NamedTuple):
     reward: np.ndarray  # (B,) the team's
     done: np.ndarray  # (B,) bool
     truncated: np.ndarray  # (B,) bool: done, but only cut off, so the value goes on
-    won: np.ndarray  # (B,) 1 or 0 where an episode ended with a verdict, otherwise NaN
+    won: np.ndarray  # (B,) 1, 0 or NO_CONTEST where an episode ended with a verdict, otherwise NaN
     final: Moment | None  # the last moment of each truncated environment, in order; None if there is none
 
 
@@ -75,6 +76,7 @@ class TeamSpec:
     agents: int  # N
     entities: int  # E
     actions: int  # A
+    aims: bool  # whether actions can aim at entities
     features: Features
 
     def blank(self, batch: int) -> View[np.ndarray]:

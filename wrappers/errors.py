@@ -11,6 +11,7 @@ class UsageError(ValueError):
 def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> UsageError:
     """The error for a name that is not among `known`, with the nearest names or else all of them."""
     choices = sorted(known)
-    nearest = get_close_matches(name, choices, n=3)
+    by_last_part = [choice for choice in choices if name and choice.lower().partition("/")[2].startswith(name.lower())]
+    nearest = by_last_part[:3] or get_close_matches(name, choices, n=3)
     hint = f"did you mean {' or '.join(nearest)}?" if nearest else f"choose from {', '.join(choices)}."
     return UsageError(f"unknown {kind} {name!r}: {hint} {advice}".strip())

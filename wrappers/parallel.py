@@ -1,11 +1,12 @@
 """Any PettingZoo parallel environments, stepped one after another as a batch."""
 
+import random
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from pettingzoo import ParallelEnv
 
-from .contract import Moment, Step
+from .contract import NO_CONTEST, Moment, Step
 from .errors import UsageError
 from .spaces import StateSpace, TeamSpaces
 
@@ -23,6 +24,8 @@ class ParallelBatch:
     def reset(self, seeds: np.ndarray) -> Moment:
         moment = self._blank()
         for row, seed in enumerate(seeds):
+            if self.owned:
+                _reseed(self.envs[row], int(seed))
             self._restart(moment, row, int(seed))
         return self._checked(moment)
 
@@ -57,7 +60,10 @@ class ParallelBatch:
         return Moment(self.team.spec.blank(self.size), self.state.blank(self.size))
 
     def _restart(self, moment: Moment, row: int, seed: int | None) -> None:
-        seen, infos = self.envs[row].reset(seed=seed)
+        first = self.envs[row].reset(seed=seed)
+        if not (isinstance(first, tuple) and len(first) == 2):
+            raise UsageError(f"reset() must return (observations, infos), not a {type(first).__name__}")
+        seen, infos = first
         self.lengths[row] = 0
         self._write(moment, row, self.envs[row].agents, seen, infos)
 
@@ -72,19 +78,24 @@ class ParallelBatch:
         return total if self.sum_rewards else total / max(len(each), 1)
 
     def _verdict(self, infos: Mapping) -> float:
-        for agent in self.team.slots:
-            if "battle_won" in (infos.get(agent) or {}):
-                return float(infos[agent]["battle_won"])
+        for info in (infos.get(agent) or {} for agent in self.team.slots):
+            if info.get("game_crashed"):
+                return NO_CONTEST
+            if "battle_won" in info:
+                return float(info["battle_won"])
         return np.nan
 
     def _checked(self, moment: Moment) -> Moment:
-        view = moment.view
-        finite = np.isfinite(view.own).all(2) & np.isfinite(view.entities).all((2, 3))
-        if not finite.all():
-            agent = list(self.team.slots)[np.nonzero(~finite)[1][0]]
-            raise UsageError(f"the environment gave {agent!r} an observation with NaN or infinity")
+        self.team.check(moment.view)
         if not all(np.isfinite(part).all() for part in moment.state):
             raise UsageError("the environment's state() has NaN or infinity")
-        if ((view.action_entity < -1) | (view.action_entity >= view.entities.shape[2])).any():
-            raise UsageError(f"'action_entity' must be -1 or a row below {view.entities.shape[2]}")
         return moment
+
+
+def _reseed(env: ParallelEnv, seed: int) -> None:
+    """Copies of an environment whose `reset` ignores its seed would otherwise all play the same episodes."""
+    for number, value in enumerate(vars(env.unwrapped).values()):
+        if isinstance(value, np.random.Generator):
+            value.bit_generator.state = type(value.bit_generator)([seed, number]).state
+        elif isinstance(value, np.random.RandomState | random.Random):
+            value.seed((seed + number) % 2**32)

@@ -55,12 +55,13 @@ class AgentSpaces:
         actions, rows = int(self.action.n), self.entities
         view.alive[slot] = True
         if not self.keys:
-            view.own[slot][: self.own] = spaces.flatten(self.observation, seen)
+            view.own[slot][: self.own] = np.asarray(spaces.flatten(self.observation, seen)).reshape(self.own)
         elif self.ordinary:
             parts: list[Any] = [spaces.flatten(space, seen[key]) for key, space in self.ordinary.items()]
-            view.own[slot][: self.own] = np.concatenate(parts)
+            view.own[slot][: self.own] = np.concatenate(parts).reshape(self.own)
         mask = seen["action_mask"] if "action_mask" in self.keys else info.get("action_mask")
-        view.action_mask[slot][:actions] = True if mask is None else mask
+        # An agent with no legal action must still send one, and it has to lie in its own space.
+        view.action_mask[slot][:actions] = True if mask is None or not np.any(mask) else np.reshape(mask, actions)
         if rows:
             visible = np.asarray(seen["entity_mask"], bool) if "entity_mask" in self.keys else slice(rows)
             view.entity_mask[slot][:rows][visible] = True
@@ -81,6 +82,7 @@ class TeamSpaces:
             agents=len(members),
             entities=max(member.entities for member in every),
             actions=max(int(member.action.n) for member in every),
+            aims=any("action_entity" in member.keys for member in every),
             features=Features(
                 own=max(member.own for member in every),
                 entity=max(member.entity for member in every),
@@ -100,8 +102,16 @@ class TeamSpaces:
         for agent, seen in observations.items():
             try:
                 self.members[agent].write(view, (row, self.slots[agent]), seen, infos.get(agent) or {})
-            except (KeyError, ValueError, IndexError) as error:
+            except (KeyError, ValueError, IndexError, TypeError) as error:
                 raise UsageError(f"the observation of {agent!r} does not fit its declared space: {error!r}") from error
+
+    def check(self, view: View[np.ndarray]) -> None:
+        finite = np.isfinite(view.own).all(2) & np.isfinite(view.entities).all((2, 3))
+        if not finite.all():
+            agent = list(self.slots)[np.nonzero(~finite)[1][0]]
+            raise UsageError(f"the environment gave {agent!r} an observation with NaN or infinity")
+        if ((view.action_entity < -1) | (view.action_entity >= view.entities.shape[2])).any():
+            raise UsageError(f"'action_entity' must be -1 or a row below {view.entities.shape[2]}")
 
     def read(self, actions: np.ndarray, agents: list[Hashable]) -> dict[Hashable, int]:
         """One row of (N,) action indices, as the dict that `step` takes."""

@@ -1,6 +1,7 @@
 """A name, an instance or a factory, as a source of batches of that environment."""
 
 import copy
+import inspect
 import os
 import pickle
 from collections.abc import Callable
@@ -28,10 +29,18 @@ class Task:
 
     def __init__(self, env: EnvLike) -> None:
         self._new: Callable[[], ParallelEnv] | None
-        if isinstance(env, str) or callable(env):
-            self._new = partial(make, env) if isinstance(env, str) else partial(build, env, {}, "the factory")
+        if isinstance(env, str):
+            self._new = partial(make, env)
             self.sample = self._new()
             self.sample.close()  # only its spaces are read
+        elif callable(env):
+            self._new = partial(build, env, {}, "the factory")
+            self.sample, second = self._new(), self._new()
+            if second.unwrapped is self.sample.unwrapped:  # `lambda: env` is an instance in disguise
+                self._new = _copier(self.sample)
+            else:
+                self.sample.close()
+                second.close()
         else:
             self.sample = as_parallel(env, "the environment")
             self._new = _copier(self.sample)
@@ -84,6 +93,10 @@ class Task:
 
 
 def _copier(env: ParallelEnv) -> Callable[[], ParallelEnv] | None:
+    for layer in (env, env.unwrapped):  # a copy's closures would go on reading the original
+        for value in vars(layer).values():
+            if inspect.isfunction(value) and any(cell.cell_contents is layer for cell in value.__closure__ or ()):
+                return None
     try:
         copy.deepcopy(env)
     except (TypeError, RuntimeError, ValueError, copy.Error, pickle.PicklingError):

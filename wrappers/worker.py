@@ -71,7 +71,10 @@ def _serve(connection: Connection) -> None:
     with contextlib.closing(ParallelBatch([factory() for _ in shared], owned=True, **job.options)) as envs:
         while True:
             connection.send(None)
-            if connection.recv() == "reset":
+            request = connection.recv()
+            if request == "close":
+                return
+            if request == "reset":
                 _write_moment(shared["next"], slice(None), envs.reset(shared["seed"]))
                 continue
             step = envs.step(shared["actions"])

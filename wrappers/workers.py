@@ -77,7 +77,9 @@ class WorkerBatch:
         """Each worker closes its environments. Whatever is still running after that is killed."""
         workers, self._workers = self._workers, []
         for _, connection in workers:
-            connection.close()
+            # Said outright, since a process forked from this one would keep the connection open.
+            with connection, contextlib.suppress(ConnectionError):
+                connection.send("close")
         for process, _ in workers:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(GRACE_SECONDS)
@@ -104,6 +106,9 @@ class WorkerBatch:
                 connection.send(request)
         for process, connection in self._workers:
             try:
+                while not connection.poll(0.5):
+                    if process.poll() is not None:
+                        raise EOFError
                 failure = connection.recv()
             except (EOFError, ConnectionError):
                 raise WorkerError(f"an environment's process ended with status {process.wait()}") from None

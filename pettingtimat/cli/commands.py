@@ -1,18 +1,19 @@
 """What each command does with its options."""
 
-import itertools
 import json
+import os
 import re
+import time
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..data.pymarl import recorded_map
+from ..data.pymarl import recorded_env
 from ..policy import POLICY_FILE, TIMAT, load
 from ..settings import EvalSettings, HappoSettings, ModelSettings, OfflineSettings, PlaySettings
 from ..train.evaluate import evaluate
-from ..train.folder import SETTINGS_FILE
+from ..train.folder import RunFolder
 from ..train.happo import HAPPO
 from ..train.offline import Offline
 from ..watch import record_gif
@@ -20,7 +21,6 @@ from ..wrappers.errors import UsageError
 from ..wrappers.names import is_import_path, make
 from ..wrappers.recipe import Recipe
 from ..wrappers.task import Task
-from ..wrappers.toml_file import read_toml
 from .arguments import EvalOptions, PretrainOptions, RunOptions, TrainOptions, WatchOptions
 
 Options = dict[str, Any]
@@ -47,7 +47,7 @@ def run_pretrain(given: Options) -> None:
     run, files = PretrainOptions.of(PretrainOptions.pick(options)), options.get("files")
     if not files:
         raise UsageError("name the files of episodes, as in: pettingtimat pretrain 3m.h5 --map 3m")
-    task = Task(f"smacsim/{recorded_map(Path(files[0]), options.get('map')).name}")
+    task = Task(recorded_env(Path(files[0]).expanduser(), options.get("map")))
     policy, out = _policy(run, options, task), run.out or _new_folder(Path(files[0]).stem)
     trainer = Offline(policy, files, out=out, resume=run.resume, **OfflineSettings.pick(options)).learn(run.steps)
     accuracy = trainer.measure().get("held_out_accuracy")
@@ -80,8 +80,7 @@ def _saved(given: Options) -> Options:
         return {}
     if "out" not in given:
         raise UsageError("--resume needs --out, the folder of the run")
-    file = Path(given["out"], SETTINGS_FILE)
-    return read_toml(file) if file.is_file() else {}
+    return RunFolder(Path(given["out"]), resume=True).saved_settings()
 
 
 def _recipe(given: Options, known: Recipe | None) -> Recipe:
@@ -107,7 +106,7 @@ def _task(recipe: Recipe) -> Task:
 
 def _policy(run: RunOptions, options: Options, task: Task) -> TIMAT:
     wanted = ModelSettings.pick(options)
-    resumed = run.resume and run.out and Path(run.out, POLICY_FILE).is_file()
+    resumed = run.resume and run.out and Path(run.out, POLICY_FILE).expanduser().is_file()
     source = run.out if resumed else run.init
     if source is None:
         return TIMAT(task, seed=int(options.get("seed", HappoSettings.seed)), **wanted)
@@ -119,8 +118,7 @@ def _policy(run: RunOptions, options: Options, task: Task) -> TIMAT:
 
 def _new_folder(name: str) -> str:
     stem = re.sub(r"[^\w.-]+", "-", name).strip("-.")
-    folders = (Path("runs", f"{stem}-{number}") for number in itertools.count(1))
-    return str(next(folder for folder in folders if not folder.exists()))
+    return f"runs/{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
 
 
 def _figures(mean_return: float, win_rate: float | None) -> str:

@@ -18,10 +18,15 @@ _AXES = {"obs": 4, "avail_actions": 4, "actions": 4, "filled": 3}
 _BLOCK = 250  # episodes read at once, so that their padding is never all in memory
 
 
-def recorded_map(path: Path, map_name: str | None) -> Scenario:
-    """The map called `map_name` if the file fits it; without a name, the one standard map that it fits."""
+def recorded_env(path: Path, map_name: str | None) -> str:
+    """The simulator's name for `map_name` if the file fits it, or else for the one standard map that it fits."""
     with _opened(path) as file:
-        return _scenario(path, file, map_name)
+        scenario = _scenario(path, file, map_name)
+    return f"smacsim/{_bare(map_name or scenario.name)}"
+
+
+def _bare(map_name: str) -> str:
+    return map_name.removeprefix("smacsim/").removeprefix("smac/")
 
 
 def read_pymarl(path: Path, map_name: str | None) -> Episodes:
@@ -67,7 +72,7 @@ def _scenario(path: Path, file: h5py.File, map_name: str | None) -> Scenario:
         if len(fitting) == 1 and fitting[0].limit + 1 == file["obs"].shape[1]:
             return fitting[0]
         raise UsageError(f"{path} doesn't say which map it was recorded on: give --map, as in --map 3m")
-    scenario = find_scenario(map_name.rpartition("/")[2])
+    scenario = find_scenario(_bare(map_name))
     if sizes(scenario) != found:
         advice = f"it fits --map {fitting[0].name}" if fitting else "give the map it was recorded on"
         raise UsageError(

@@ -23,6 +23,7 @@ class Actor:
 
     def __init__(self, network: Network, batch: int, agents: int, seed: int) -> None:
         self.network, device, settings = network, network.device, network.settings
+        network.eval()  # for good, in online training: dropout would corrupt the probability ratios
         self.trail = Trail.fresh((batch, agents), device)
         self.tokens = torch.zeros(settings.context - 1, batch, agents, settings.width, device=device)
         self.slot_order = torch.arange(agents, device=device)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from ..settings import ModelSettings
 from ..wrappers.contract import Features, State, StateFeatures
+from ..wrappers.errors import UsageError
 from .critic import CriticBlock
 from .decoder import ActionDecoder
 from .encoder import ObsEncoder
@@ -13,13 +14,7 @@ from .frame import Frame
 from .layers import Normaliser, marked
 from .obs_block import ObsBlock
 
-BLOCKS = {
-    "entities": EntityEmbedding,
-    "obs_block": ObsBlock,
-    "encoder": ObsEncoder,
-    "decoder": ActionDecoder,
-    "critic": CriticBlock,
-}
+BLOCKS = ("entities", "obs_block", "encoder", "decoder", "critic")
 
 
 class Network(nn.Module):
@@ -45,6 +40,8 @@ class Network(nn.Module):
     def add_critic(self, state: StateFeatures) -> None:
         """Give the network a Critic Block for this state, unless it has one or the user has put one in."""
         if self.critic is None or self.state_features not in (None, state):
+            if self.critic is not None and type(self.critic) is not CriticBlock:
+                raise UsageError(f"this critic reads {self.state_features}, not {state}: set policy.critic = None")
             self.critic = CriticBlock(state, self.settings).to(self.device)
         self.state_features = state
 

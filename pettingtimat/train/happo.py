@@ -73,12 +73,20 @@ class HAPPO:
         settings, run = self.settings, self.run
         order = torch.randperm(self.task.team.spec.agents, generator=run.generator).to(self.policy.device)
         rollout.collect(order, settings.gamma, settings.gae_lambda)
+        self._note_masks(rollout)
         row = rollout.tally.take() | self._update(rollout, order)
         rollout.update_scales()
         # An instance that can't be copied is in the middle of an episode, so it can't be evaluated on.
         if run.advance(rollout.steps, settings.evals) and self.task.copyable:
             row |= self._evaluate()
         run.log(row)
+
+    def _note_masks(self, rollout: Rollout) -> None:
+        """Only play shows that an environment keeps masks in its infos, which a bound team must then be given."""
+        for slot, member in enumerate(self.task.team.members.values()):
+            if "action_mask" not in member.keys and not self.policy.masks_in_infos:
+                masks = rollout.frames.action_mask[:, :, slot, : member.action.n][rollout.frames.alive[:, :, slot]]
+                self.policy.masks_in_infos = not masks.all()
 
     def _update(self, rollout: Rollout, order: Tensor) -> Row:
         self.policy.return_scale.update(rollout.returns.view(-1, 1))

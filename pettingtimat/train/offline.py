@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..data.episodes import Episodes
-from ..data.pymarl import read_pymarl
+from ..data.pymarl import read_pymarl, recorded_env
 from ..model.frame import Frame, Trail
 from ..policy import TIMAT, as_policy
 from ..seeds import derive_one
@@ -45,7 +45,7 @@ class Offline:
         **settings: Any,
     ) -> None:
         self.policy = as_policy(policy)
-        paths = [Path(file) for file in ([files] if isinstance(files, str | PathLike) else files)]
+        paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | PathLike) else files)]
         if not paths:
             raise UsageError("offline training needs at least one file of episodes")
         subject = {"files": [str(path.resolve()) for path in paths]}
@@ -54,7 +54,7 @@ class Offline:
         rng = np.random.default_rng(derive_one(self.settings.seed, "held out"))
         splits = [read_pymarl(path, self.settings.map).split(self.settings.held_out, rng) for path in paths]
         self.training, self.held_out = zip(*splits, strict=True)
-        self.policy.check_fit(Task(f"smacsim/{self.training[0].form.scenario.name}").team.spec)
+        self.policy.adopt(Task(recorded_env(paths[0], self.settings.map)))
         self.run.prepare(_COLUMNS, ", ".join(path.name for path in paths))
 
     @property
@@ -82,6 +82,7 @@ class Offline:
     @torch.no_grad()
     def measure(self) -> Row:
         """Loss and accuracy over every held-out action of a living agent, given its predecessors' real ones."""
+        self.policy.eval()
         totals = torch.zeros(3, dtype=torch.float64)
         for episodes in filter(len, self.held_out):
             order = torch.arange(episodes.actions.shape[1])
@@ -97,14 +98,16 @@ class Offline:
             self.policy.update_scales(Frame.of(view, Trail.fresh(view.alive.shape, self.policy.device)))
 
     def _descend(self, episodes: Episodes) -> tuple[float, float]:
+        self.policy.train()
         length, generator = min(STRETCH, self.settings.batch), self.run.generator
-        count = math.ceil(self.settings.batch / length)
+        stretches = math.ceil(self.settings.batch / length)
         # Stretches may hang over either end, so that every step is as likely to be drawn.
-        firsts = torch.randint(1 - length, len(episodes), (count,), generator=generator).numpy()
+        firsts = torch.randint(1 - length, len(episodes), (stretches,), generator=generator).numpy()
         order = torch.randperm(episodes.actions.shape[1], generator=generator)
-        loss, correct, count_ = self._score(episodes, firsts, length, order)
-        self.run.descend(loss / count_.clamp(min=1))
-        return (loss / count_.clamp(min=1)).item(), (correct / count_.clamp(min=1)).item()
+        loss, correct, count = self._score(episodes, firsts, length, order)
+        loss, accuracy = loss / count.clamp(min=1), correct / count.clamp(min=1)
+        self.run.descend(loss)
+        return loss.item(), accuracy.item()
 
     def _score(self, episodes: Episodes, firsts: np.ndarray, length: int, order: Tensor) -> Tensor:
         """Summed cross-entropy, right guesses and number of actions, in the stretches that begin at `firsts`."""

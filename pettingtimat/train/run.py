@@ -4,7 +4,7 @@ import math
 import numbers
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -51,6 +51,7 @@ class Run(Generic[Chosen]):
         self.identity = {**subject, **asdict(policy.settings)}
         if self.folder:
             self.folder.check_same(saved, self.identity, asdict(self.settings))
+        self._saved_goal = saved.get("steps")
         self.init = saved.get("init") if saved else policy.loaded_from and str(policy.loaded_from)
         self.step, self.seconds, self.start, self.goal = 0, 0.0, 0, 0
         self.metrics: list[Row] = []
@@ -74,18 +75,20 @@ class Run(Generic[Chosen]):
         self.goal = self.start + int(steps)
         self.policy.loaded_from = None
         keep_freed_memory()
-        if self.folder:
-            record = {"init": self.init, **self.identity, "steps": self.goal, **asdict(self.settings)}
-            self.folder.begin(record, self.columns, self.metrics)
+        if list(map(id, self.policy.parameters())) != list(map(id, self.optimiser.parameters.values())):
+            raise UsageError("the policy's blocks have changed since this trainer was made: make the trainer last")
+        recorded = self.goal if self.step < self.goal else self._saved_goal  # a finished run keeps its own
+        record = {"init": self.init, **self.identity, "steps": recorded, **asdict(self.settings)}
         self._saved_at = self._ticked_at = time.perf_counter()
         self.bar = ProgressBar(self.title, self.step, self.goal, self.shows_progress)
-        try:
-            with self.bar:
-                yield
-        except KeyboardInterrupt:
+        with self.folder.writing(record, self.columns, self.metrics) if self.folder else nullcontext():
+            try:
+                with self.bar:
+                    yield
+            except KeyboardInterrupt:
+                self._save()
+                raise
             self._save()
-            raise
-        self._save()
 
     def unfinished(self) -> bool:
         """Also sets the learning rate for what comes next."""
@@ -129,7 +132,8 @@ class Run(Generic[Chosen]):
         if self.folder is None:
             return
         tensors = self._weights() | self.optimiser.state()
-        self.folder.write_checkpoint(self.policy, tensors, {"step": self.step, "seconds": self.seconds})
+        counters = {"step": self.step, "seconds": self.seconds, "agents": self.policy.describe()["team"]["agents"]}
+        self.folder.write_checkpoint(self.policy, tensors, counters)
         self.folder.draw(self.metrics, self.title)
         self._saved_at = time.perf_counter()
 
@@ -141,6 +145,8 @@ class Run(Generic[Chosen]):
         live = self._weights() | self.optimiser.state()
         if {name: tensor.shape for name, tensor in live.items()} != {name: t.shape for name, t in tensors.items()}:
             raise UsageError(f"the run in {self.folder.path} trained another network: use its own, or another out")
+        if counters["agents"] != self.policy.describe()["team"]["agents"]:
+            raise UsageError(f"the run in {self.folder.path} had other agents: use its environment, or another out")
         for name, tensor in live.items():
             tensor.copy_(tensors[name])
         self.step, self.seconds = counters["step"], counters["seconds"]

@@ -33,11 +33,11 @@ def draw_battle(form: EntityFormat, state: np.ndarray, shots: list[tuple[int, in
     figures = {slot: _figure(row) for slot, row in enumerate(rows) if row.any()}
     image = _ground(form.scenario.terrain).copy()
     pen = ImageDraw.Draw(image)
+    for figure in sorted(figures.values(), key=lambda figure: (figure.kind.flies, figure.kind.strides)):
+        _draw_body(pen, figure)
     for shooter, target in shots:
         if shooter in figures and target in figures:
             _draw_shot(pen, figures[shooter], figures[target])
-    for figure in sorted(figures.values(), key=lambda figure: (figure.kind.flies, figure.kind.strides)):
-        _draw_body(pen, figure)
     for figure in figures.values():
         _draw_bars(pen, figure)
     kinds = sorted({figure.kind for figure in figures.values()})
@@ -71,6 +71,7 @@ def _draw_shot(pen: ImageDraw.ImageDraw, shooter: _Figure, target: _Figure) -> N
     start, end = complex(shooter.x, shooter.y), complex(target.x, target.y)
     direction = (end - start) / (abs(end - start) or 1)
     tip = end - direction * target.kind.radius * _CELL
+    start += direction * 0.7 * shooter.kind.radius * _CELL
     barbs = [tip - direction * complex(0.4, side) * _CELL for side in (0.14, -0.14)]
     pen.line([(start.real, start.imag), (tip.real, tip.imag)], colour, width=_FINE)
     pen.polygon([(point.real, point.imag) for point in (tip, *barbs)], colour)

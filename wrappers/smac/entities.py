@@ -19,7 +19,7 @@ ENTITY = ("enemy", "targetable", "distance", "dx", "dy", *VITALS)
 STATE_ROW = ("ally", "enemy", "cooldown", "x", "y", *VITALS)
 _HEAD = len(ENTITY) - len(VITALS)  # the same in an entity and a state row
 _HEALS = len(MOVES) + VITALS.index("heals")
-LONGEST_COOLDOWN = 2.0  # a cooldown can exceed the scale that SMAC divides it by
+LONGEST_COOLDOWN = 2.5  # a cooldown can exceed the scale that SMAC divides it by
 
 
 def nature(unit: UnitType) -> list[float]:
@@ -92,9 +92,9 @@ class EntityFormat:
 
 
 def _padded(option: str, wanted: int | None, present: int) -> int:
-    if wanted is not None and not (isinstance(wanted, int) and present <= wanted <= MAX_SIDE):
+    if wanted is not None and not (isinstance(wanted, int | np.integer) and present <= wanted <= MAX_SIDE):
         raise UsageError(f"{option}={wanted!r} does not fit this map: give {present} to {MAX_SIDE}")
-    return wanted or present
+    return int(wanted or present)
 
 
 @helper

@@ -15,7 +15,7 @@ from .entities import LONGEST_COOLDOWN, EntityFormat
 from .game import game_class, launch
 from .layout import FIRST_TARGET, NO_OP, STOP
 from .maps import find_scenario
-from .options import check_options
+from .options import checked_options
 from .sim.batch import SimBatch
 from .sim.single import SmacSim
 
@@ -44,7 +44,7 @@ class SmacEnv(ParallelEnv):
         render_mode: str | None = None,
         **options: Any,
     ) -> None:
-        check_options(options, simulated=simulated, others=_OWN_OPTIONS)
+        options = checked_options(options, simulated=simulated, others=_OWN_OPTIONS)
         if not (isinstance(flat, bool) and isinstance(keep_dead, bool)):
             raise UsageError(f"flat and keep_dead are True or False, not {flat!r} and {keep_dead!r}")
         if flat and (max_allies or max_enemies):
@@ -65,7 +65,7 @@ class SmacEnv(ParallelEnv):
         self.game: Any = None
         self._crashed = False
         self._unplayed_seed: int | None = None
-        self._seeds = np.random.default_rng()
+        self._seeds: np.random.Generator | None = None  # made at the first reset, so that copies differ
 
         names = [unit.name for unit in self.scenario.lineup or []] or ["ally"] * self.scenario.allies.slots
         self.possible_agents = [f"{name}_{slot}" for slot, name in enumerate(names)]
@@ -93,16 +93,20 @@ class SmacEnv(ParallelEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
-        if seed is not None:
+        if seed is not None or self._seeds is None:
             self._seeds = np.random.default_rng(seed)
-        if self.game is None or self._crashed or seed is not None:
-            self._relaunch(int(self._seeds.integers(2**31)))
-        else:
+        if self.game is not None and not self._crashed and seed is None:
+            restarts = getattr(self.game, "force_restarts", 0)
             self.game.reset()
             self._unplayed_seed = None
+            if getattr(self.game, "force_restarts", 0) > restarts:  # SMAC then keeps the last episode's units
+                _log.warning("StarCraft II crashed between episodes, and is launched again")
+                self._crashed = True
+        if self.game is None or self._crashed or seed is not None:
+            self._relaunch(int(self._seeds.integers(2**31)))
         self._steps, self._actions = 0, [NO_OP] * len(self.possible_agents)
         # A team of random size leaves its last slots empty.
-        absent = np.asarray(self.game.get_avail_actions())[:, NO_OP] * (not self.keep_dead)
+        absent = np.asarray(self.game.get_avail_actions())[:, NO_OP]
         self.agents = [agent for agent, slot in self._slots.items() if not absent[slot]]
         return self._observe({})
 

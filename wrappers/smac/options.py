@@ -33,16 +33,25 @@ _RULES = {
     "reward_scale": True,
     "reward_scale_rate": 20,
 }
+_DIFFICULTIES = tuple("123456789A")
 _NO_EFFECT_ON_PLAY = ("game_version", "replay_dir", "replay_prefix", "window_size_x", "window_size_y", "debug")
 
 
-def check_options(options: Mapping[str, Any], *, simulated: bool, others: tuple[str, ...] = ()) -> None:
+def checked_options(options: Mapping[str, Any], *, simulated: bool, others: tuple[str, ...] = ()) -> dict[str, Any]:
     """Refuse by name what would otherwise be ignored or misread. `others` are the caller's own options."""
+    options = dict(options)
+    if "difficulty" in options:  # SMAC wants text, and a flag gives a number
+        options["difficulty"] = str(options["difficulty"])
+        if options["difficulty"] not in _DIFFICULTIES:
+            raise unknown("difficulty", options["difficulty"], _DIFFICULTIES)
+    if not isinstance(options.get("game_version") or "", str):
+        raise UsageError(f"game_version={options['game_version']!r} reads as a number: write it as in 4.10.0")
     fixed = _LAYOUT | _RULES if simulated else _LAYOUT
     known = [*_LAYOUT, *_RULES, *_NO_EFFECT_ON_PLAY, *others]
     for name, value in options.items():
         if name not in known:
             raise unknown("SMAC option", name, known)
-        if name in fixed and value != fixed[name] and str(value) != fixed[name]:
+        if name in fixed and value != fixed[name]:
             where = "the simulator" if simulated else "this wrapper"
             raise UsageError(f"{name}={value!r} is not supported: {where} works with {name}={fixed[name]!r}")
+    return options

@@ -8,9 +8,10 @@ from .combat import can_affect, fire, heal, reload
 from .movement import gap, turn_to, walk
 from .records import IDLE, MOVE, NOBODY, Record
 from .targeting import acquire_target
-from .terrain import Terrain
+from .terrain import Terrain, can_step, cell_at
 
 _MOVE_CELLS = 2
+_MELEE_RANGE = 0.5
 
 
 @helper
@@ -68,6 +69,8 @@ def act(units: np.ndarray, index: int, terrain: Terrain, battle: Record) -> None
     if unit.target != NOBODY:
         target = units[unit.target]
         walks = gap(unit, target) > unit.range + unit.slop * (unit.winding > 0)
+        if not walks and unit.range < _MELEE_RANGE:  # a blow doesn't reach up or down a cliff
+            walks = not can_step(terrain.levels, cell_at(unit.x, unit.y), cell_at(target.x, target.y))
         x, y, short = target.x, target.y, unit.range + unit.radius + target.radius
         if walks:
             _break_off(unit)

@@ -118,7 +118,7 @@ def _obstacle(units: np.ndarray, unit: Record, dx: float, dy: float, ahead: floa
         room = along - math.sqrt(abs(depth))
         crossing = (other.face_x * dx + other.face_y * dy < _SAME_WAY) & (room < _CONTACT)
         blocks = (along > 0) & (depth > 0) & (room < ahead) & ((unit.stubborn[entry] > 0) | crossing)
-        first, ahead = (np.int64(unit.near[entry]), room) if blocks else (first, ahead)
+        first, ahead = (int(unit.near[entry]), room) if blocks else (first, ahead)
     return first
 
 
@@ -126,7 +126,7 @@ def _obstacle(units: np.ndarray, unit: Record, dx: float, dy: float, ahead: floa
 def walk(units: np.ndarray, unit: Record, terrain: Terrain, x: float, y: float, short: float) -> bool:
     """One loop's walk toward a point, to stop `short` of it. Returns whether the unit has arrived."""
     goal = cell_at(x, y)
-    waypoint = goal if unit.flies or unit.strides else terrain.waypoints[goal, cell_at(unit.x, unit.y)]
+    waypoint = goal if unit.flies else terrain.waypoints[int(unit.strides), goal, cell_at(unit.x, unit.y)]
     if waypoint != goal:
         (x, y), short = centre_of(waypoint), 0.0
     remaining = math.sqrt((x - unit.x) ** 2 + (y - unit.y) ** 2)

@@ -8,9 +8,9 @@ import numpy as np
 from ...errors import UsageError
 from ..drawing import draw_battle
 from ..entities import EntityFormat
-from ..layout import MOVES, RELATIVE
+from ..layout import FIRST_TARGET, MOVES, RELATIVE
 from ..maps import find_scenario
-from ..options import check_options
+from ..options import checked_options
 from ..scenario import Scenario
 from .battles import Battles
 from .records import NOBODY
@@ -25,11 +25,12 @@ class SmacSim:
     def __init__(
         self, map_name: str | Scenario = "8m", seed: int | None = None, continuing_episode: bool = False, **options: Any
     ) -> None:
-        check_options(options, simulated=True)
+        checked_options(options, simulated=True)
         self.scenario = find_scenario(map_name) if isinstance(map_name, str) else map_name
         self.continuing_episode, self._seed = continuing_episode, seed
         self._battles = Battles(self.scenario, np.random.SeedSequence(seed).generate_state(1, np.uint64))
-        self._layout = self._battles.layout
+        self._layout, self._form = self._battles.layout, EntityFormat(self.scenario)
+        self.n_actions_no_attack, self.n_actions_move = FIRST_TARGET, len(MOVES)
         self.map_name, self.episode_limit = self.scenario.name, self.scenario.limit
         self.n_agents, self.n_enemies = self._layout.allies, self._layout.enemies
         self.n_actions, self.unit_type_bits = self._layout.actions, self._layout.type_bits
@@ -40,6 +41,7 @@ class SmacSim:
     def reset(self) -> tuple[list[np.ndarray], np.ndarray]:
         self._battles.restart(np.ones(1, bool))
         self._flat = self._battles.observe()
+        self._present = self._battles.units[0]["alive"].copy()  # a team of random size leaves slots empty
         return self.get_obs(), self.get_state()
 
     def step(self, actions: Iterable[Any]) -> tuple[float, bool, dict[str, Any]]:
@@ -49,7 +51,7 @@ class SmacSim:
             raise UsageError("the episode has ended: call reset() before the next step()")
         self._battles.step(self._checked([int(action) for action in actions]))
         self._flat = self._battles.observe()
-        dead = ~self._battles.units[0]["alive"]
+        dead = self._present & ~self._battles.units[0]["alive"]
         info = {
             "battle_won": bool(outcome["won"]),
             "dead_allies": int(dead[: self.n_agents].sum()),
@@ -78,6 +80,25 @@ class SmacSim:
 
     def get_state(self) -> np.ndarray:
         return self._flat.states[0].copy()
+
+    def get_state_dict(self) -> dict[str, np.ndarray]:
+        allies, enemies, last = np.split(self.get_state(), [self._layout.state_enemies, self._layout.state_actions])
+        return {
+            "allies": allies.reshape(self.n_agents, -1),
+            "enemies": enemies.reshape(self.n_enemies, -1),
+            "last_action": last.reshape(self.n_agents, -1),
+        }
+
+    def get_ally_num_attributes(self) -> int:
+        return self.get_state_dict()["allies"].shape[1]
+
+    def get_enemy_num_attributes(self) -> int:
+        return self.get_state_dict()["enemies"].shape[1]
+
+    def get_visibility_matrix(self) -> np.ndarray:
+        """(agents, agents + enemies): whom each agent sees."""
+        seen = self._form.view(self._flat.observations, self._flat.masks).entity_mask[0]
+        return np.roll(seen, self.n_agents, axis=1)
 
     def get_avail_actions(self) -> list[list[int]]:
         return self._flat.masks[0].astype(int).tolist()
@@ -139,7 +160,7 @@ class SmacSim:
         firing = (units["target"] != NOBODY) & units["holding"]
         shots = [(int(slot), int(units["target"][slot])) for slot in firing.nonzero()[0]]
         caption = f"{self.map_name} (simulator)   step {self._battles.outcomes[0]['steps']}"
-        return draw_battle(EntityFormat(self.scenario), self.get_state(), shots, caption)
+        return draw_battle(self._form, self.get_state(), shots, caption)
 
     def save_replay(self) -> None:
         raise UsageError("the simulator has no StarCraft II replays: `pettingtimat watch --gif` draws an episode")

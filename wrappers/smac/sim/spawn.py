@@ -10,17 +10,21 @@ from .movement import OVERLAP
 from .plan import Plan
 from .records import Record
 from .targeting import SCAN_LOOPS
-from .terrain import VOID, cell_at
+from .terrain import VOID, cell_at, in_line
 
+_MOST_DRAWS = 100
 _GRID = 4096  # the game's positions are whole multiples of 1 / 4096
 
 
 @helper
-def _point_in(area: np.ndarray, battle: Record) -> tuple[float, float]:
-    return (
-        area[0, 0] + uniform(battle) * (area[1, 0] - area[0, 0]),
-        area[0, 1] + uniform(battle) * (area[1, 1] - area[0, 1]),
-    )
+def _point_in(area: np.ndarray, battle: Record, levels: np.ndarray) -> tuple[float, float]:
+    """On the ground. If the draws keep missing it, the first corner, which is known to be."""
+    for _ in range(_MOST_DRAWS):
+        x = area[0, 0] + uniform(battle) * (area[1, 0] - area[0, 0])
+        y = area[0, 1] + uniform(battle) * (area[1, 1] - area[0, 1])
+        if levels[cell_at(x, y)] != VOID:
+            return x, y
+    return area[0, 0], area[0, 1]
 
 
 @helper
@@ -42,6 +46,8 @@ def _place(born: np.ndarray, index: int, plan: Plan, levels: np.ndarray, x: floa
         dx, dy = 2 * unit.radius * plan.lattice[spot, 0], 2 * unit.radius * plan.lattice[spot, 1]
         if not _has_room(born, index, levels, x + dx, y + dy):
             continue
+        if not (unit.flies or unit.strides or in_line(levels, cell_at(x, y), cell_at(x + dx, y + dy))):
+            continue  # beyond a wall or a cliff
         for earlier in range(index):  # it moves up against the unit at the centre, if nothing is in between
             other = born[earlier]
             if other.layer == unit.layer and abs(other.x - x) + abs(other.y - y) < 2 / _GRID:
@@ -59,7 +65,7 @@ def _draw_teams(born: np.ndarray, battle: Record, plan: Plan, levels: np.ndarray
     allies, count, x, y = 0, 0, 0.0, 0.0
     for group in plan.groups:
         if not math.isnan(group.area[0, 0]):
-            x, y = _point_in(group.area, battle)
+            x, y = _point_in(group.area, battle, levels)
         size = group.least + int(uniform(battle) * (group.most - group.least + 1)) if group.kinds else allies
         spot = 0
         for member in range(size):
@@ -96,7 +102,7 @@ def _send(enemies: np.ndarray, order: int, x: float, y: float, levels: np.ndarra
 def spawn(units: np.ndarray, born: np.ndarray, battle: Record, plan: Plan, levels: np.ndarray, shuffled: bool) -> None:
     """Fill `units`, by way of the scratch array `born`. Slots beyond a team's size are dead from the start."""
     allies, count = _draw_teams(born, battle, plan, levels)
-    x, y = (born[0].x, born[0].y) if math.isnan(plan.advance_to[0, 0]) else _point_in(plan.advance_to, battle)
+    x, y = (born[0].x, born[0].y) if math.isnan(plan.advance_to[0, 0]) else _point_in(plan.advance_to, battle, levels)
     _send(born[allies:count], plan.order, x, y, levels)
     for slot in range(len(units)):
         unit = units[slot]

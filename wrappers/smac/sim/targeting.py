@@ -18,6 +18,8 @@ _HEALER, _ATTACKS_ME, _PRESENT_AND_IN_RANGE = 400.0, 200.0, 100.0
 def _urgency(index: int, unit: Record, other: Record, is_present: bool, apart: float) -> float:
     if unit.heals:  # it stays with its patient, and then takes the worst hurt
         return is_present - other.life / other.max_life - apart / 1000
+    if apart > unit.scan and not is_present:  # a hunter, with nobody in sight
+        return -apart
     return (
         _HEALER * other.heals
         + _ATTACKS_ME * (other.target == index)

@@ -16,7 +16,9 @@ _SIDES = (1, -1, MAP_SIZE, -MAP_SIZE)
 
 class Terrain(NamedTuple):
     levels: np.ndarray  # (cells,)
-    waypoints: np.ndarray  # (goal cell, present cell): the cell to head for; the goal if the way is clear
+    waypoints: (
+        np.ndarray
+    )  # (walkers or striders, goal cell, present cell): the cell to head for; the goal if the way is clear
 
 
 def _ground_levels(rows: tuple[str, ...]) -> np.ndarray:
@@ -29,6 +31,7 @@ def _ground_levels(rows: tuple[str, ...]) -> np.ndarray:
         levels[lower & _beside(marks == "^")] |= _HIGH
         levels[band & (marks == "/") & ~_beside(lower)] |= _LOW
         reached, band = reached | lower, lower
+    levels[(marks == "/") & ~reached] = _LOW  # a ramp that leads to no high ground is level
     return levels
 
 
@@ -39,8 +42,12 @@ def _beside(cells: np.ndarray) -> np.ndarray:
 @lru_cache(maxsize=16)
 def load_terrain(rows: tuple[str, ...]) -> Terrain:
     levels = _ground_levels(rows).ravel()
-    waypoints = np.empty((_CELLS, _CELLS), np.int16)
-    _plan_routes(levels, waypoints)
+    waypoints = np.empty((2, _CELLS, _CELLS), np.int16)
+    _plan_routes(levels, waypoints[0])
+    if levels.max() > _LOW:
+        _plan_routes(np.sign(levels), waypoints[1])  # to a strider, all ground is one level
+    else:
+        waypoints[1] = waypoints[0]
     return Terrain(levels, waypoints)
 
 
@@ -60,7 +67,7 @@ def can_step(levels: np.ndarray, start: int, end: int) -> bool:
 
 
 @helper
-def _in_line(levels: np.ndarray, start: int, end: int) -> bool:
+def in_line(levels: np.ndarray, start: int, end: int) -> bool:
     """Whether the straight line between two cells' centres can be walked without cutting a corner."""
     dx, dy = end % MAP_SIZE - start % MAP_SIZE, end // MAP_SIZE - start // MAP_SIZE
     along_x, along_y = np.sign(dx), np.sign(dy) * MAP_SIZE
@@ -93,5 +100,5 @@ def _plan_routes(levels: np.ndarray, waypoints: np.ndarray) -> None:
                     continue
                 reached[neighbour] = True
                 queue.append(neighbour)
-                if not _in_line(levels, neighbour, goal):
-                    heading[neighbour] = heading[cell] if _in_line(levels, neighbour, heading[cell]) else cell
+                if not in_line(levels, neighbour, goal):
+                    heading[neighbour] = heading[cell] if in_line(levels, neighbour, heading[cell]) else cell
