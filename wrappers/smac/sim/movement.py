@@ -90,14 +90,16 @@ def find_neighbours(units: np.ndarray) -> None:
 def _keep_hindrances(units: np.ndarray, unit: Record, dx: float, dy: float, ahead: float) -> None:
     """Cut the unit's neighbours down to those that could block it: the stubborn, and walkers that it touches.
 
-    The stubborn stand their ground, are hostile, or come the other way.
+    The stubborn stand their ground, are hostile, come the other way, or wait for room to attack.
     """
     kept = 0
     for entry in range(unit.near_count):
         slot = unit.near[entry]
         other = units[slot]
         walking = other.pace > 0
-        stubborn = other.holding | (other.enemy != unit.enemy) | (walking & (other.face_x * dx + other.face_y * dy < 0))
+        oncoming = walking & (other.face_x * dx + other.face_y * dy < 0)
+        queuing = (not walking) & (other.target != NOBODY)
+        stubborn = other.holding | (other.enemy != unit.enemy) | oncoming | queuing
         reach = unit.radius + other.radius - OVERLAP + (ahead if stubborn else _CONTACT)
         is_near = (other.x - unit.x) ** 2 + (other.y - unit.y) ** 2 < reach**2
         unit.near[kept], unit.stubborn[kept] = slot, stubborn
