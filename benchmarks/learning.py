@@ -1,77 +1,97 @@
 """How soon do the default settings learn? Each row is one run, through the command line.
 
 Every evaluation plays 256 fresh episodes, and a threshold counts once it has held for two in a row.
-Results on smacsim/ maps are the simulator's, not StarCraft II's.
+Results on smacsim/ maps are the simulator's, not StarCraft II's. An interrupted benchmark goes on.
 
     PETTINGTIMAT_SMAC_DATA=path/to/smac python benchmarks/learning.py
 """
 
 import argparse
 import csv
+import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from tables import print_table
 
-import pettingtimat as pt
+from pettingtimat.wrappers.cores import usable_cores
 
 EPISODES = 256
-THREE_MARINES = "smacsim/3m"
+THREE = "smacsim/3m"
+MODES = ["Sampled", "Greedy"]
 
 
-def run(out: Path, *arguments: object) -> list[dict[str, str]]:
-    """The run's metrics. A finished run is reused, and an interrupted one goes on."""
-    command = [sys.executable, "-m", "pettingtimat", *map(str, arguments), "--out", str(out), "--resume"]
-    subprocess.run(command, check=True, stdout=sys.stderr)
+class Goal(NamedTuple):
+    env: str
+    steps: int
+    threshold: float
+    flags: tuple[object, ...] = ()
+    timed: bool = False  # then it has the machine to itself; the others run side by side, a core each
+
+
+def command(*arguments: object, timed: bool = False) -> str:
+    variables = os.environ if timed else {**os.environ, "OMP_NUM_THREADS": "1"}
+    line = [sys.executable, "-m", "pettingtimat", *map(str, arguments)]
+    return subprocess.run(line, check=True, stdout=subprocess.PIPE, text=True, env=variables).stdout
+
+
+def metrics(out: Path) -> list[dict[str, str]]:
     with (out / "metrics.csv").open() as file:
         return list(csv.DictReader(file))
 
 
 def in_both_modes(policy: Path, env: str) -> list[str]:
-    results = (pt.evaluate(policy, env, EPISODES, deterministic=greedy) for greedy in (False, True))
-    return [f"{each.mean_return:.1f}" if each.win_rate is None else f"{each.win_rate:.0%}" for each in results]
+    flags = ["--no-deterministic", "--deterministic"]
+    results = [json.loads(command("eval", policy, env, "--episodes", EPISODES, "--json", flag)) for flag in flags]
+    return [f"{each['mean_return']:.1f}" if each["win_rate"] is None else f"{each['win_rate']:.0%}" for each in results]
 
 
-def online(out: Path, env: str, steps: int, threshold: float, seed: int, *extra: object) -> list[object]:
-    rows = run(out, "train", env, "--steps", steps, "--seed", seed, "--eval-episodes", EPISODES, *extra)
-    figure = "eval_win_rate" if env.startswith("smac") else "eval_mean_return"
-    evaluations = pairwise(row for row in rows if row[figure])
-    reached = next(
-        (now for now, then in evaluations if min(float(now[figure]), float(then[figure])) >= threshold), None
-    )
-    speed = int(rows[-1]["step"]) / float(rows[-1]["seconds"])
-    when = [f"{int(reached['step']):,}", f"{float(reached['seconds']):.0f}"] if reached else ["not reached", ""]
-    return [f"{env}{', pre-trained' * bool(extra)}", seed, threshold, *when, f"{speed:,.0f}", *in_both_modes(out, env)]
+def train(goal: Goal, seed: int, out: Path) -> list[object]:
+    settings = "--steps", goal.steps, "--seed", seed, "--eval-episodes", EPISODES, *goal.flags
+    command("train", goal.env, *settings, "--out", out, "--resume", timed=goal.timed)
+    figure = "eval_win_rate" if goal.env.startswith("smac") else "eval_mean_return"
+    pairs = pairwise(row for row in metrics(out) if row[figure])
+    reached = next((pair[0] for pair in pairs if all(float(row[figure]) >= goal.threshold for row in pair)), None)
+    steps = f"{int(reached['step']):,}" if reached else "not reached"
+    seconds = f"{float(reached['seconds']):.0f}" if reached and goal.timed else ""
+    label = " ".join([goal.env, *map(str, goal.flags[:1])])
+    return [label, f"{goal.steps:,}", seed, goal.threshold, steps, seconds, *in_both_modes(out, goal.env)]
+
+
+def pretrain_and_tune(file: Path, seed: int, out: Path) -> tuple[list[object], list[object]]:
+    command("pretrain", file, "--map", "3m", "--seed", seed, "--out", out / "base", "--resume")
+    accuracy = float(metrics(out / "base")[-1]["held_out_accuracy"])
+    tuned = train(Goal(THREE, 150_000, 0.95, ("--init", out / "base")), seed, out / "tuned")
+    return [seed, f"{accuracy:.1%}", *in_both_modes(out / "base", THREE)], tuned
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", default=os.environ.get("PETTINGTIMAT_SMAC_DATA"), help="the folder with real/")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[20, 21, 22])
     parser.add_argument("--out", type=Path, default=Path("runs/learning"))
     options = parser.parse_args()
-    trained, pretrained, moved = [], [], []
-    for seed in options.seeds:
-        out = options.out / f"seed-{seed}"
-        trained.append(online(out / "3m", THREE_MARINES, 150_000, 0.95, seed))
-        trained.append(online(out / "5m_vs_6m", "smacsim/5m_vs_6m", 500_000, 0.8, seed))
-        for name in ("8m_vs_9m", "MMM2"):
-            moved.append([f"smacsim/{name}", seed, *in_both_modes(out / "5m_vs_6m", f"smacsim/{name}")])
-        if options.data:
-            rows = run(out / "base", "pretrain", Path(options.data, "real/3m_medium.h5"), "--map", "3m", "--seed", seed)
-            accuracy, seconds = float(rows[-1]["held_out_accuracy"]), float(rows[-1]["seconds"])
-            pretrained.append([seed, f"{seconds:.0f}", f"{accuracy:.1%}", *in_both_modes(out / "base", THREE_MARINES)])
-            trained.append(online(out / "tuned", THREE_MARINES, 150_000, 0.95, seed, "--init", out / "base"))
-        trained.append(online(out / "spread", "mpe/simple_spread-v4", 200_000, -20, seed))
-    modes = ["Sampled", "Greedy"]
-    header = ["Task", "Seed", "Threshold", "Steps to it", "Seconds to it", "Steps/s", *modes]
-    print_table(header, sorted(trained, key=lambda row: str(row[0])))
-    print_table(["The 5m_vs_6m policy on", "Seed", *modes], sorted(moved, key=lambda row: str(row[0])))
-    if pretrained:
-        print_table(["Pre-training seed", "Seconds", "Held-out accuracy", *modes], pretrained)
+    folders = {seed: options.out / f"seed-{seed}" for seed in options.seeds}
+    goals = {"5m": Goal("smacsim/5m_vs_6m", 1_000_000, 0.8), "spread": Goal("mpe/simple_spread-v4", 200_000, -20)}
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        online = [pool.submit(train, goals[name], seed, folders[seed] / name) for name in goals for seed in folders]
+        file = Path(options.data or "", "real/3m_medium.h5")
+        offline = [pool.submit(pretrain_and_tune, file, seed, folders[seed]) for seed in folders if options.data]
+    rows = [train(Goal(THREE, 150_000, 0.95, timed=True), seed, out / "3m") for seed, out in folders.items()]
+    first = options.seeds[0]
+    rows.append(train(Goal(THREE, 150_000, 0.95, ("--sequential",), True), first, folders[first] / "sequential"))
+    rows += [job.result()[1] for job in offline] + [job.result() for job in online]
+    print_table(["Task", "Steps", "Seed", "Threshold", "Steps to it", "Seconds to it", *MODES], rows)
+    others = ["smacsim/8m_vs_9m", "smacsim/MMM2"]
+    moved = [[env, seed, *in_both_modes(out / "5m", env)] for env in others for seed, out in folders.items()]
+    print_table(["The 5m_vs_6m policy on", "Seed", *MODES], moved)
+    if offline:
+        print_table(["Pre-training seed", "Held-out accuracy", *MODES], [job.result()[0] for job in offline])
 
 
 if __name__ == "__main__":

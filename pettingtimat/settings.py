@@ -102,7 +102,7 @@ class HappoSettings(EnvSettings, TrainerSettings):
     clip: float = setting(0.2, "how far an agent's probability ratio may leave 1", 0, 1)
     max_factor: float = setting(2.0, "the product of predecessors' ratios is clamped to this and its inverse", 1)
     max_kl: float = setting(0.05, "an update stops once an agent's mean KL divergence passes this")
-    entropy: float = setting(0.01, "weight of the entropy bonus")
+    entropy: float = setting(0.02, "weight of the entropy bonus")
     value_weight: float = setting(0.25, "weight of the critic's loss")
     evals: int = setting(10, "evaluations, evenly spread over the run; 0 for none")
     eval_episodes: int = setting(64, "episodes in each of them", 1)

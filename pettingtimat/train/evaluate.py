@@ -12,6 +12,7 @@ from ..policy import TIMAT, as_policy
 from ..seeds import derive, derive_one
 from ..settings import EvalSettings
 from ..wrappers.task import EnvLike, Task
+from .cpu import acting_threads
 from .tally import Tally
 
 
@@ -36,7 +37,7 @@ def evaluate(
     policy.check_fit(task.team.spec)
     summed = chosen.team_reward == "sum"
     envs = task.batch(chosen.envs, chosen.episodes, chosen.workers, sum_rewards=summed, max_steps=chosen.max_steps)
-    with closing(envs):
+    with closing(envs), acting_threads(envs.size * task.team.spec.agents):
         # Each environment owes a fixed number of episodes. Taking the first to finish would favour short ones.
         owed = np.bincount(np.arange(chosen.episodes) % envs.size)
         actor = Actor(policy, envs.size, task.team.spec.agents, derive_one(chosen.seed, "evaluation actions"))

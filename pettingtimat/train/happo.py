@@ -14,6 +14,7 @@ from ..policy import TIMAT, as_policy
 from ..seeds import derive_one, seeded_weights
 from ..settings import HappoSettings
 from ..wrappers.task import EnvLike, Task
+from .cpu import acting_threads
 from .evaluate import evaluate
 from .folder import Row
 from .objective import clipped_objective, happo_factor, log_ratios
@@ -72,7 +73,8 @@ class HAPPO:
     def _iterate(self, rollout: Rollout) -> None:
         settings, run = self.settings, self.run
         order = torch.randperm(self.task.team.spec.agents, generator=run.generator).to(self.policy.device)
-        rollout.collect(order, settings.gamma, settings.gae_lambda)
+        with acting_threads(rollout.actions[0].numel()):
+            rollout.collect(order, settings.gamma, settings.gae_lambda)
         self._note_masks(rollout)
         row = rollout.tally.take() | self._update(rollout, order)
         rollout.update_scales()

@@ -17,7 +17,7 @@ from ..policy import TIMAT
 from ..seeds import derive_one
 from ..settings import TrainerSettings
 from ..wrappers.errors import UsageError
-from .allocator import keep_freed_memory
+from .cpu import keep_freed_memory
 from .folder import Row, RunFolder
 from .optimiser import Optimiser
 from .progress import ProgressBar
