@@ -41,7 +41,7 @@ class TIMAT(Network):
     def adopt(self, task: Task) -> None:
         """Make `task` the environment that the checkpoint describes."""
         self.check_fit(task.team.spec)
-        self._described_team = describe_team(task.team)
+        self.described_team = describe_team(task.team)
         self.recipe = task.recipe if task.recipe and task.recipe.is_literal() else None
 
     def check_fit(self, spec: TeamSpec) -> None:
@@ -61,7 +61,7 @@ class TIMAT(Network):
     def bind(self, env: EnvLike | None = None, *, seed: int = 0) -> Team:
         """A team that plays `env`, or with no environment the spaces that the policy was last trained on."""
         if env is None:
-            return Team(self, rebuild_team(self._described_team), None, seed, self.masks_in_infos)
+            return Team(self, rebuild_team(self.described_team), None, seed, self.masks_in_infos)
         named = isinstance(env, str) or callable(env)
         spaces = Task(env).team if named else TeamSpaces.of(as_parallel(env, "the environment"))
         self.check_fit(spaces.spec)
@@ -92,7 +92,7 @@ class TIMAT(Network):
             "state_features": self.state_features and asdict(self.state_features),
             "class": None if type(self) is TIMAT else type(self).__name__,
             "custom_blocks": self._custom_blocks(),
-            "team": self._described_team,
+            "team": self.described_team,
             "masks_in_infos": self.masks_in_infos,
             "team_reward": self.team_reward,
             "env": self.recipe and {"name": self.recipe.name, "args": self.recipe.written_args()},
@@ -145,7 +145,7 @@ def _restore(
             raise unknown("block", name, BLOCKS)
         setattr(policy, name, block)
     policy.load_state_dict(tensors)
-    policy._described_team, policy.team_reward = description["team"], description["team_reward"]
+    policy.described_team, policy.team_reward = description["team"], description["team_reward"]
     policy.masks_in_infos, env = description["masks_in_infos"], description["env"]
     policy.recipe = env and Recipe.parse(env["name"], env["args"])
     return policy

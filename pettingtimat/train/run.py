@@ -132,7 +132,7 @@ class Run(Generic[Chosen]):
         if self.folder is None:
             return
         tensors = self._weights() | self.optimiser.state()
-        counters = {"step": self.step, "seconds": self.seconds, "agents": self.policy.describe()["team"]["agents"]}
+        counters = {"step": self.step, "seconds": self.seconds, "agents": self.policy.described_team["agents"]}
         self.folder.write_checkpoint(self.policy, tensors, counters)
         self.folder.draw(self.metrics, self.title)
         self._saved_at = time.perf_counter()
@@ -145,7 +145,7 @@ class Run(Generic[Chosen]):
         live = self._weights() | self.optimiser.state()
         if {name: tensor.shape for name, tensor in live.items()} != {name: t.shape for name, t in tensors.items()}:
             raise UsageError(f"the run in {self.folder.path} trained another network: use its own, or another out")
-        if counters["agents"] != self.policy.describe()["team"]["agents"]:
+        if counters["agents"] != self.policy.described_team["agents"]:
             raise UsageError(f"the run in {self.folder.path} had other agents: use its environment, or another out")
         for name, tensor in live.items():
             tensor.copy_(tensors[name])

@@ -16,9 +16,8 @@ _SIDES = (1, -1, MAP_SIZE, -MAP_SIZE)
 
 class Terrain(NamedTuple):
     levels: np.ndarray  # (cells,)
-    waypoints: (
-        np.ndarray
-    )  # (walkers or striders, goal cell, present cell): the cell to head for; the goal if the way is clear
+    # (walkers or striders, goal cell, present cell): the cell to head for; the goal if the way is clear
+    waypoints: np.ndarray
 
 
 def _ground_levels(rows: tuple[str, ...]) -> np.ndarray:
