@@ -169,6 +169,11 @@ def test_a_wrapper_is_never_skipped_for_the_native_batch():
     assert envs.step(np.ones((2, 3), int)).reward.tolist() == [7, 7]
 
 
+def test_a_run_on_the_simulator_is_labelled_even_without_a_name():
+    env = BaseParallelWrapper(pt.make("smacsim/3m"))
+    assert "(simulator)" in pt.HAPPO(pt.TIMAT(env), env).run.title
+
+
 def test_a_copy_has_a_battle_of_its_own():
     env = pt.make("smacsim/3m")
     env.reset(seed=0)

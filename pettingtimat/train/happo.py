@@ -52,7 +52,7 @@ class HAPPO:
         self.policy.team_reward = self.settings.team_reward
         with seeded_weights(self.settings.seed, "critic"):
             self.policy.add_critic(self.task.state.sizes)
-        self.run.prepare(_COLUMNS, str(recipe or "training"))
+        self.run.prepare(_COLUMNS, str(recipe or "training" + " (simulator)" * self.task.simulated))
 
     @property
     def metrics(self) -> list[Row]:
