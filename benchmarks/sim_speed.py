@@ -58,7 +58,7 @@ def entity_batch(name: str, size: int) -> Callable[[], None]:
 
     def step() -> None:
         nonlocal moment
-        moment = envs.step(random_legal(moment.view.action_mask, rng)).next
+        moment = envs.step(random_legal(moment.view.action_mask, rng)[..., None]).next
 
     return step
 

@@ -3,15 +3,19 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .wrappers.registry import register_smac
+
 if TYPE_CHECKING:
     from .policy import TIMAT, load
     from .train.evaluate import evaluate
     from .train.happo import HAPPO
     from .train.offline import Offline
+    from .wrappers.bridges.sb3 import vec_env
+    from .wrappers.bridges.team_env import TeamEnv
     from .wrappers.errors import UsageError
     from .wrappers.names import make
 
-__all__ = ["HAPPO", "TIMAT", "Offline", "UsageError", "evaluate", "load", "make"]
+__all__ = ["HAPPO", "TIMAT", "Offline", "TeamEnv", "UsageError", "evaluate", "load", "make", "vec_env"]
 
 # Imported on first use, so that the wrappers and `--help` don't wait for torch.
 _HOMES = {
@@ -22,7 +26,11 @@ _HOMES = {
     "evaluate": ".train.evaluate",
     "load": ".policy",
     "make": ".wrappers.names",
+    "TeamEnv": ".wrappers.bridges.team_env",
+    "vec_env": ".wrappers.bridges.sb3",
 }
+
+register_smac()
 
 
 def __getattr__(name: str) -> Any:

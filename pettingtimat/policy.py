@@ -5,30 +5,44 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from pettingzoo import AECEnv
 from torch import Tensor, nn
 
 from .model.timat import BLOCKS, Network
 from .seeds import seeded_weights
-from .settings import ModelSettings
+from .settings import ModelSettings, TeamSettings
 from .storage import read_tensors, write_tensors
 from .team import Team
 from .wrappers.contract import Features, StateFeatures, TeamSpec
+from .wrappers.driver import listed_agents
 from .wrappers.errors import UsageError, unknown
-from .wrappers.names import as_parallel
+from .wrappers.names import as_pettingzoo
 from .wrappers.recipe import Recipe
-from .wrappers.space_json import describe_team, rebuild_team
-from .wrappers.spaces import TeamSpaces
+from .wrappers.roster import Roster
+from .wrappers.spaces.as_json import describe_roster, rebuild_roster
 from .wrappers.task import EnvLike, Task
+from .wrappers.teams import Teams
 
 POLICY_FILE = "policy.safetensors"
+_SIZES = {
+    "own": "features an agent",
+    "entity": "features an entity",
+    "picture": "as its pictures' shape",
+    "plain_actions": "untargeted actions",
+    "choices": "choices in an action",
+    "controls": "continuous values in an action",
+}
 
 
 class TIMAT(Network):
-    """A team policy for `env`: a name, an instance or a factory. `settings` are those of `ModelSettings`."""
+    """A team policy for `env`: a name, an instance or a factory. `settings` are those of `ModelSettings`.
 
-    def __init__(self, env: EnvLike | Task, *, seed: int = 0, **settings: Any) -> None:
-        task = Task.of(env)
-        self._build(task.team.spec.features, ModelSettings.of(settings), seed)
+    `teams` splits opponents, here or in a trainer. All teams share the one network.
+    """
+
+    def __init__(self, env: EnvLike | Task, *, seed: int = 0, teams: Any = None, **settings: Any) -> None:
+        task = Task.of(env).split(TeamSettings(teams).teams)
+        self._build(task.roster.spec.features, ModelSettings.of(settings), seed)
         self.adopt(task)
 
     def _build(self, features: Features, settings: ModelSettings, seed: int) -> None:
@@ -38,34 +52,43 @@ class TIMAT(Network):
         self.team_reward = "mean"
         self.masks_in_infos = False  # as seen in training
 
+    @property
+    def teams(self) -> Teams | None:
+        return self.described_roster["teams"]
+
+    def fitted(self, env: EnvLike | Task, teams: Teams | None = None) -> Task:
+        """`env` as this policy reads it, in `teams` or else in the policy's own."""
+        task = Task.of(env).split(teams or self.teams, self.features)
+        self._check_fit(task.roster.spec)
+        return task
+
     def adopt(self, task: Task) -> None:
         """Make `task` the environment that the checkpoint describes."""
-        self.check_fit(task.team.spec)
-        self.described_team = describe_team(task.team)
+        self.described_roster = describe_roster(task.roster)
         self.recipe = task.recipe if task.recipe and task.recipe.is_literal() else None
 
-    def check_fit(self, spec: TeamSpec) -> None:
-        mine, theirs = self.features, spec.features
-        if (mine.own, mine.entity) != (theirs.own, theirs.entity):
-            raise UsageError(
-                f"the policy reads {mine.own} features an agent and {mine.entity} an entity, but this environment "
-                f"has {theirs.own} and {theirs.entity}: use one like it was trained on, or train a new policy"
-            )
-        undeclared = spec.aims and theirs.plain_actions == spec.actions  # any of its actions may aim
-        if mine.plain_actions != theirs.plain_actions and not undeclared:
-            raise UsageError(
-                f"the policy has {mine.plain_actions} untargeted actions, but this environment has "
-                f"{theirs.plain_actions}: use one like it was trained on, or train a new policy"
-            )
+    def _check_fit(self, spec: TeamSpec) -> None:
+        theirs = spec.features
+        if spec.aims and theirs.plain_actions == spec.actions:  # any of its actions may aim
+            theirs = replace(theirs, plain_actions=self.features.plain_actions)
+        for name, meaning in _SIZES.items():
+            if getattr(self.features, name) != getattr(theirs, name):
+                raise UsageError(
+                    f"the policy has {getattr(self.features, name)} {meaning}, but this environment has "
+                    f"{getattr(theirs, name)}: use one like it was trained on, or train a new policy"
+                )
 
     def bind(self, env: EnvLike | None = None, *, seed: int = 0) -> Team:
         """A team that plays `env`, or with no environment the spaces that the policy was last trained on."""
-        if env is None:
-            return Team(self, rebuild_team(self.described_team), None, seed, self.masks_in_infos)
-        named = isinstance(env, str) or callable(env)
-        spaces = Task(env).team if named else TeamSpaces.of(as_parallel(env, "the environment"))
-        self.check_fit(spaces.spec)
-        return Team(self, spaces, None if named else env, seed, self.masks_in_infos)
+        if isinstance(env, str) or callable(env):
+            return Team(self, self.fitted(env).roster, None, seed, self.masks_in_infos)
+        playing = None if env is None else as_pettingzoo(env, "the environment")
+        if playing is not None and listed_agents(playing):
+            roster = Roster.of(playing, self.teams)
+            self._check_fit(roster.spec)
+        else:  # finding its agents would take resetting it
+            roster = rebuild_roster(self.described_roster, self.features)
+        return Team(self, roster, env if isinstance(env, AECEnv) else playing, seed, self.masks_in_infos)
 
     def save(self, path: str | PathLike) -> None:
         """Write one safetensors file, from which `load` needs nothing else."""
@@ -92,7 +115,7 @@ class TIMAT(Network):
             "state_features": self.state_features and asdict(self.state_features),
             "class": None if type(self) is TIMAT else type(self).__name__,
             "custom_blocks": self._custom_blocks(),
-            "team": self.described_team,
+            "roster": self.described_roster,
             "masks_in_infos": self.masks_in_infos,
             "team_reward": self.team_reward,
             "env": self.recipe and {"name": self.recipe.name, "args": self.recipe.written_args()},
@@ -145,7 +168,7 @@ def _restore(
             raise unknown("block", name, BLOCKS)
         setattr(policy, name, block)
     policy.load_state_dict(tensors)
-    policy.described_team, policy.team_reward = description["team"], description["team_reward"]
+    policy.described_roster, policy.team_reward = description["roster"], description["team_reward"]
     policy.masks_in_infos, env = description["masks_in_infos"], description["env"]
     policy.recipe = env and Recipe.parse(env["name"], env["args"])
     return policy

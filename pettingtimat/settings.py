@@ -2,18 +2,21 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, Literal, Self, get_args, get_origin
 
 from .wrappers.errors import UsageError, unknown
+from .wrappers.teams import Teams, parse_teams
 
 DETERMINISTIC = False  # how `act` and `evaluate` choose actions, unless told
 _KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
-def setting(default: Any, help: str, least: float = 0, most: float = math.inf) -> Any:
-    return field(default=default, metadata={"help": help, "least": least, "most": most})
+def setting(
+    default: Any, help: str, least: float = 0, most: float = math.inf, parse: Callable[[Any], Any] | None = None
+) -> Any:
+    return field(default=default, metadata={"help": help, "least": least, "most": most, "parse": parse})
 
 
 def kind_of(entry: Field) -> tuple[type, tuple[str, ...]]:
@@ -52,6 +55,8 @@ class Settings:
 
 
 def _checked(entry: Field, value: Any) -> Any:
+    if entry.metadata["parse"]:
+        return entry.metadata["parse"](value)
     kind, choices = kind_of(entry)
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
     if not {int: is_number and value % 1 == 0, float: is_number}.get(kind, isinstance(value, kind)):
@@ -80,15 +85,27 @@ class TrainerSettings(Settings):
     lr: float = setting(3e-3, "the learning rate, which decays linearly to zero", 0, 1)
     max_grad_norm: float = setting(1.0, "gradients are clipped to this norm")
     save_seconds: float = setting(30.0, "seconds between checkpoints")
+    tensorboard: bool = setting(False, "also write the metrics for TensorBoard, in the run's folder")
 
 
 @dataclass(frozen=True)
-class EnvSettings(Settings):
+class TeamSettings(Settings):
+    teams: Teams | None = setting(
+        None,
+        "split opponents by how their ids begin, as in adversary,agent or eve,alice+bob; or each; or all, "
+        "for one team whatever the rewards (default: the policy's own)",
+        parse=parse_teams,
+    )
+
+
+@dataclass(frozen=True)
+class EnvSettings(TeamSettings):
     envs: int | None = setting(None, "environments at once (default: 128 simulated, 4 games, else 32)", 1, 65536)
     workers: int | None = setting(
         None, "processes that step them; 0 for none (default: one a game, one a core for PettingZoo's own)", 0, 1024
     )
     team_reward: Literal["mean", "sum"] = setting("mean", "how the agents' rewards make the team's")
+    max_steps: int = setting(10_000, "in evaluation, an episode is cut off after this many steps", 1)
 
 
 @dataclass(frozen=True)
@@ -97,7 +114,9 @@ class HappoSettings(EnvSettings, TrainerSettings):
     epochs: int = setting(2, "passes over each rollout", 1)
     minibatches: int = setting(4, "gradient steps in a pass", 1)
     sequential: bool = setting(False, "give each agent its own turn to update, as in textbook HAPPO")
-    gamma: float = setting(0.99, "discount", 0, 1)
+    gamma: float | None = setting(
+        None, "discount (default: 0.99; down to 0.9 where every episode is cut off by a short time limit)", 0, 1
+    )
     gae_lambda: float = setting(0.8, "GAE's trade between bias and variance", 0, 1)
     clip: float = setting(0.2, "how far an agent's probability ratio may leave 1", 0, 1)
     max_factor: float = setting(2.0, "the product of predecessors' ratios is clamped to this and its inverse", 1)
@@ -105,7 +124,9 @@ class HappoSettings(EnvSettings, TrainerSettings):
     entropy: float = setting(0.02, "weight of the entropy bonus")
     value_weight: float = setting(0.25, "weight of the critic's loss")
     evals: int = setting(10, "evaluations, evenly spread over the run; 0 for none")
-    eval_episodes: int = setting(64, "episodes in each of them", 1)
+    eval_episodes: int | None = setting(
+        None, "episodes in each (default: 64, or as many as a fifth of the run's steps would cover)", 1
+    )
 
 
 @dataclass(frozen=True)
@@ -125,4 +146,3 @@ class PlaySettings(Settings):
 @dataclass(frozen=True)
 class EvalSettings(EnvSettings, PlaySettings):
     episodes: int = setting(256, "episodes to play", 1)
-    max_steps: int = setting(10_000, "an episode is cut off after this many steps", 1)

@@ -5,28 +5,27 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-from pettingzoo import ParallelEnv
 from PIL import Image
 
 from .policy import TIMAT
 from .settings import PlaySettings
 from .storage import write_atomically
+from .wrappers.driver import Driver, Env
 from .wrappers.errors import UsageError
 
 _LAST_FRAME_MS = 1500
 
 
-def record_gif(policy: TIMAT, env: ParallelEnv, path: Path, play: PlaySettings, max_steps: int) -> int:
+def record_gif(policy: TIMAT, env: Env, path: Path, play: PlaySettings, max_steps: int) -> int:
     """Play `env`, which renders to `rgb_array`, and close it. Returns the number of steps."""
     if path.suffix.lower() != ".gif":
         raise UsageError(f"{path} is not the name of a GIF: end it in .gif")
     with closing(env):
-        team = policy.bind(env, seed=play.seed)
-        observations, infos = env.reset(seed=play.seed)
+        team, driver = policy.bind(env, seed=play.seed), Driver(env)
+        turn = driver.reset(play.seed)
         frames = [_frame(env)]
-        while env.agents and len(frames) <= max_steps:
-            actions = team.act(observations, infos, deterministic=play.deterministic)
-            observations, _, _, _, infos = env.step(actions)
+        while turn.playing and len(frames) <= max_steps:
+            turn = driver.step(team.act(turn.seen, turn.infos, deterministic=play.deterministic))
             frames.append(_frame(env))
     durations = [max(1000 / env.metadata.get("render_fps", 10), 20)] * (len(frames) - 1) + [_LAST_FRAME_MS]
     gif = io.BytesIO()
@@ -35,7 +34,7 @@ def record_gif(policy: TIMAT, env: ParallelEnv, path: Path, play: PlaySettings, 
     return len(frames) - 1
 
 
-def _frame(env: ParallelEnv) -> Image.Image:
+def _frame(env: Env) -> Image.Image:
     try:
         pixels = env.render()
     except NotImplementedError:

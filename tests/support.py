@@ -12,6 +12,13 @@ from pettingtimat.wrappers.task import Task
 QUICK = {"envs": 4, "batch": 64, "evals": 0, "workers": 0, "progress": False}
 
 
+def learned(env, steps, teams=None, **settings):
+    """A small policy after `steps`, and its greedy return."""
+    policy = pt.TIMAT(env, width=32, teams=teams)
+    pt.HAPPO(policy, env, **QUICK | {"envs": 16, "batch": 128} | settings).learn(steps)
+    return policy, pt.evaluate(policy, env, 64, deterministic=True, workers=0).mean_return
+
+
 def random_legal(masks, rng):
     return np.where(masks, rng.random(np.shape(masks)), -1).argmax(-1)
 
@@ -41,9 +48,9 @@ def mid_battle(name, steps=12, size=6, seed=0):
     """A (1, B, N) frame from the middle of a fight, and (1, B, N) legal actions for it."""
     envs, rng = batch_of(name, size), np.random.default_rng(seed)
     view = envs.reset(np.arange(size) + seed).view
-    trail = Trail.fresh(view.alive.shape, torch.device("cpu"))
+    trail = Trail.fresh(view.alive.shape, envs.spec.features, torch.device("cpu"))
     for _ in range(steps):
-        actions = fighting(view.action_mask, rng)
+        actions = fighting(view.action_mask, rng)[..., None].astype(np.float32)
         trail = Frame.of(view, trail).after(torch.as_tensor(actions))
         view = envs.step(actions).next.view
     frame = Frame.of(view, trail).map(lambda part: part[None].clone())

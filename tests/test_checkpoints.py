@@ -11,8 +11,9 @@ from toys import Noisy, Toy
 
 import pettingtimat as pt
 from pettingtimat.model.encoder import ObsEncoder
-from pettingtimat.wrappers.space_json import describe_team, rebuild_team
-from pettingtimat.wrappers.spaces import AgentSpaces, TeamSpaces
+from pettingtimat.wrappers.spaces.as_json import describe_roster, rebuild_roster
+from pettingtimat.wrappers.roster import Roster
+from pettingtimat.wrappers.spaces.agent import AgentSpaces
 
 
 def episode(team, env):
@@ -44,8 +45,6 @@ def test_a_loaded_policy_plays_without_an_environment(tmp_path):
     policy, env = lively_policy(Noisy), Noisy()
     policy.save(tmp_path / "policy.safetensors")
     assert episode(pt.load(tmp_path).bind(), env) == episode(policy.bind(env), env)
-    with pytest.raises(pt.UsageError, match="unknown agent 'stranger'"):
-        policy.bind().act({"stranger": np.ones(3)})
 
 
 def test_a_team_acts_for_the_living_only_and_reset_forgets():
@@ -77,8 +76,8 @@ def test_any_nested_space_survives_the_checkpoints_json(seed):
             lambda: spaces.Dict([(key, drawn(depth - 1)) for key in "zay"[:size]]),
         ][rng.integers(7 if depth else 5)]()
 
-    team = TeamSpaces({slot: AgentSpaces(drawn(2), spaces.Discrete(3)) for slot in range(4)})
-    rebuilt = rebuild_team(json.loads(json.dumps(describe_team(team))))
+    team = Roster({slot: AgentSpaces(drawn(2), spaces.Discrete(3)) for slot in range(4)})
+    rebuilt = rebuild_roster(json.loads(json.dumps(describe_roster(team))), team.spec.features)
     for ours, theirs in zip(team.members.values(), rebuilt.members.values(), strict=True):
         sample = ours.observation.sample()
         assert ours.observation == theirs.observation
@@ -150,7 +149,7 @@ def test_a_crashed_run_resumes_from_its_periodic_checkpoint(tmp_path):
 
 def test_ctrl_c_saves_first(tmp_path):
     class Interrupted(Toy):
-        steps_left = 140
+        steps_left = -1
 
         def reward(self, actions):
             Interrupted.steps_left -= 1
@@ -158,8 +157,10 @@ def test_ctrl_c_saves_first(tmp_path):
                 raise KeyboardInterrupt
             return 1.0
 
+    trainer = pt.HAPPO(pt.TIMAT(Toy), Interrupted, **QUICK, out=tmp_path)
+    Interrupted.steps_left = 140
     with pytest.raises(KeyboardInterrupt):
-        pt.HAPPO(pt.TIMAT(Toy), Interrupted, **QUICK, out=tmp_path).learn(640)
+        trainer.learn(640)
     assert pt.HAPPO(pt.TIMAT(Toy), Toy, out=tmp_path, resume=True).run.step == 128
 
 

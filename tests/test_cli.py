@@ -50,7 +50,7 @@ def test_eval_and_watch_reuse_the_runs_environment_arguments(run):
         result = json.loads(run(f"eval a --json --episodes 2 --workers 0 {extra}").out)
         assert (result["mean_length"], result["win_rate"]) == (length, None)
     assert "drew 4 steps" in run("watch a").out
-    assert "reads 12 features" in run("eval a --env-arg N=3", 2).err
+    assert "has 12 features" in run("eval a --env-arg N=3", 2).err
 
 
 def test_flat_carries_over_to_another_map_but_padding_does_not(run):
@@ -144,4 +144,4 @@ def test_an_unknown_keyword_is_refused_like_an_unknown_flag():
 def test_help_lists_defaults_without_loading_torch():
     command = [sys.executable, "-X", "importtime", "-m", "pettingtimat", "train", "--help"]
     result = subprocess.run(command, check=True, capture_output=True, text=True)
-    assert "--gae-lambda" in result.stdout and "(default: 0.99)" in result.stdout and "torch" not in result.stderr
+    assert "--gae-lambda" in result.stdout and "(default: 0.8)" in result.stdout and "torch" not in result.stderr

@@ -27,16 +27,44 @@ def test_ids_modules_and_callables_all_name_an_environment(name):
         ("mpe/simple_spred-v4", "did you mean mpe/simple_spread-v4"),
         ("smacsm/3m", "did you mean smacsim/3m"),
         ("3m", "did you mean smacsim/3m"),
-        ("no_such_module:make", "no module of that name"),
+        ("no_such_module:make", "No module has that name"),
         ("toys:Noisey", "did you mean Noisy"),
-        ("collections:OrderedDict", "not a PettingZoo ParallelEnv"),
-        ("classic/tictactoe", "turn-based"),
+        ("collections:OrderedDict", "derive it from PettingZoo's ParallelEnv"),
+        ("mpe/simple_spread-v2", "did you mean mpe/simple_spread-v4"),
+        ("sisl/pursuit-v99", "did you mean sisl/pursuit-v"),
+        ("classic/tictactoo", "did you mean classic/tictactoe-v"),
+        ("simple_spread_v3", "did you mean mpe/simple_spread-v4"),
+        ("pettingzoo.mpe.simple_spread_v3", "did you mean mpe/simple_spread-v4"),
+        ("pettingzoo.sisl.pursuit_v3", "did you mean sisl/pursuit-v"),
+        ("CartPole-v1", "did you mean gym/CartPole-v"),
+        ("gym/CartPol-v1", "did you mean gym/CartPole-v"),
+        ("gym/Pendulum-v0", "did you mean gym/Pendulum-v1"),
+        ("atari/pong", r"pip install 'pettingzoo\[atari\]'"),
+        ("gym/HalfCheetah-v5", "pip install .*mujoco"),
         ("", "Names look like"),
         ("smac/7m_vs_8m", "only SMAC's 23 maps"),
     ],
 )
 def test_a_wrong_name_says_what_would_work(name, message):
     with pytest.raises(pt.UsageError, match=message):
+        pt.make(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "line"),
+    [
+        ("mpe/simple_spread-v4", "mpe2", "pip install mpe2"),
+        ("mpe2.simple_spread_v4", "mpe2", "pip install mpe2"),
+        ("gym/Foraging-8x8-2p-1f-v3", "lbforaging", "pip install lbforaging"),
+        ("gym/rware-tiny-2ag-v2", "rware", "pip install rware"),
+        ("needs_yaml:make", "yaml", "pip install pyyaml"),
+    ],
+)
+def test_a_missing_package_gets_its_pip_line(name, module, line, monkeypatch, tmp_path):
+    (tmp_path / "needs_yaml.py").write_text("import yaml")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(pt.UsageError, match=line):
         pt.make(name)
 
 
@@ -131,8 +159,20 @@ def test_evaluation_plays_exactly_its_episodes_without_favouring_short_ones():
     assert result.episodes == 203 and result.mean_length == pytest.approx(21, abs=4)
 
 
-def test_an_episode_that_never_ends_is_cut_off_in_evaluation():
-    assert pt.evaluate(pt.TIMAT(Toy), Toy(length=10**9), 2, max_steps=30).mean_length == 30
+def test_an_environment_that_never_ends_trains_and_is_cut_off_in_evaluation():
+    env = Toy(length=10**9)
+    trainer = pt.HAPPO(pt.TIMAT(env), env, **QUICK | {"evals": 1}, max_steps=40).learn(128)
+    assert [row["eval_mean_return"] for row in trainer.metrics] == [None, 40]
+    result = pt.evaluate(trainer.policy, env, 2, max_steps=30)
+    assert (result.mean_length, result.cut_off) == (30, 2)
+
+
+def test_evaluations_take_a_fifth_of_a_runs_steps_unless_told():
+    def episodes(**settings):
+        trainer = pt.HAPPO(pt.TIMAT(Toy, width=8), Toy(length=16), **QUICK | {"evals": 2}, **settings).learn(640)
+        return [row["eval_episodes"] for row in trainer.metrics if row["eval_episodes"]]
+
+    assert episodes() == [4, 4] and episodes(eval_episodes=9) == [9, 9]
 
 
 def test_an_instance_that_cannot_be_copied_trains_alone_and_stays_open():
@@ -142,16 +182,24 @@ def test_an_instance_that_cannot_be_copied_trains_alone_and_stays_open():
 
     env = Locked()
     env.lock = threading.Lock()
-    assert not Task(env).copyable
-    assert pt.HAPPO(pt.TIMAT(env), env, batch=100, progress=False).learn(100).metrics[0]["episodes"] == 20
+    assert Task(env).new is None
+    trainer = pt.HAPPO(pt.TIMAT(env), env, batch=33, progress=False)
+    env.begin = lambda: starts.append(len(steps))
+    env.reward = lambda actions: steps.append(1) or 0.0
+    starts, steps = [], []
+    trainer.learn(100)
+    assert len(steps) > 100 and starts == list(range(0, len(steps) + 1, 5))  # no episode was cut short
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"choices": spaces.Box(0, 1, (2,))}, "actions must be Discrete"),
-        ({"seen": spaces.Box(0, 255, (400, 400, 3), np.uint8)}, "the limit is 20,000"),
-        ({"possible_agents": None}, "no possible_agents"),
+        ({"seen": spaces.Text(5)}, "is not supported: use Gymnasium's Box"),
+        ({"seen": spaces.Discrete(10**9)}, "the limit is 20,000"),
+        ({"choices": spaces.Discrete(10**9)}, "split it into a MultiDiscrete"),
+        ({"seen": spaces.Discrete(3), "observe": lambda agent: -1}, r"\[-1\] is out of range"),
+        ({"info": lambda agent: {"action_mask": [1, 1, 1]}}, "action mask of 'agent_0' does not fit"),
+        ({"reward": lambda actions: [1, 2]}, "reward must be one number"),
         ({"observe": lambda agent: np.ones(1)}, "'agent_0' does not fit its declared space"),
         ({"observe": lambda agent: np.full(3, np.nan)}, "'agent_0' an observation with NaN"),
         ({"reward": lambda actions: np.inf}, "rewards that are not finite"),

@@ -6,6 +6,7 @@ from toys import Cue, Noisy, Roles, Toy
 
 import pettingtimat as pt
 from pettingtimat.model.actor import Actor
+from pettingtimat.model.distribution import Distribution
 from pettingtimat.model.timat import Network
 from pettingtimat.train import happo
 from pettingtimat.train.advantages import gae
@@ -21,8 +22,26 @@ def column(*values):
 
 def test_gae_on_a_worked_example():
     # Errors: 1 + .5*2 - 1 = 1;  0 + .5*8 - 2 = 2 (cut off, final value 8);  3 + .5*4 - 3 = 2.
-    advantages = gae(column(1.0, 0, 3), column(1.0, 2, 3, 4), column(False, True, False), column(0.0, 8, 0), 0.5, 0.5)
+    rewards, values, acted = column(1.0, 0, 3), column(1.0, 2, 3, 4), column(True, True, True, True)
+    advantages = gae(rewards, values, acted, column(False, True, False), column(0.0, 8, 0), 0.5, 0.5)
     assert advantages[:, 0].tolist() == [1 + 0.25 * 2, 2, 2]
+
+
+def test_what_comes_while_a_row_waits_belongs_to_its_last_action():
+    # It acts at 0, 2 and 5. The episode ends at 3, and at the rollout's end it is still waiting.
+    acted, done = column(*map(bool, [1, 0, 1, 0, 0, 1, 0])), column(*map(bool, [0, 0, 0, 1, 0, 0]))
+    rewards, values = column(1.0, 2, 0, -4, 50, 7), column(1.0, 99, 2, 99, 99, 3, 99)
+    advantages = gae(rewards, values, acted, done, torch.zeros(6, 1), 0.5, 0.5)
+    assert advantages[:, 0].tolist() == [(1 + 2 + 0.5 * 2 - 1) + 0.25 * -6, 0, -4 - 2, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("length", "truncates", "gamma"), [(5, True, 0.9), (25, True, 0.92), (25, False, 0.99), (280, True, 0.99)]
+)
+def test_the_discount_looks_no_further_than_a_short_time_limit_unless_told(length, truncates, gamma):
+    env = Toy(length=length, truncates=truncates)
+    assert pt.HAPPO(pt.TIMAT(env), env).gamma == pytest.approx(gamma)
+    assert pt.HAPPO(pt.TIMAT(env), env, gamma=0).gamma == 0
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -35,7 +54,7 @@ def test_gae_with_lambda_one_is_the_discounted_return_less_the_value(seed):
         end = next((step for step in range(start, 20) if done[step]), 19)
         path = [*rewards[start : end + 1], finals[end] if done[end] else values[20]]
         expected.append(sum(0.9**lag * reward for lag, reward in enumerate(path)) - values[start])
-    ours = gae(*(torch.tensor(part)[:, None] for part in (rewards, values, done, finals)), 0.9, 1.0)
+    ours = gae(*(torch.tensor(part)[:, None] for part in (rewards, values, [True] * 21, done, finals)), 0.9, 1.0)
     np.testing.assert_allclose(ours[:, 0], expected, atol=1e-5)
 
 
@@ -89,7 +108,8 @@ def test_happo_objective_equals_a_plain_agent_by_agent_reference(seed):
                 expected = expected + min(ratio * weighted, ratio.clamp(0.8, 1.2) * weighted)
                 product *= ratio.item()
 
-    log_ratio = log_ratios(log_probs, actions, old, alive)
+    present = Distribution(log_probs[:, :, None], *torch.zeros(3, 30, 5, 0))
+    log_ratio = log_ratios(present, actions, old, alive)
     ours = clipped_objective(log_ratio, happo_factor(log_ratio, order, 2.0), advantages, 0.2)[alive].sum()
     torch.testing.assert_close(ours, expected)
     torch.testing.assert_close(*(torch.autograd.grad(each, logits, retain_graph=True) for each in (ours, expected)))

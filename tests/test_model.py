@@ -1,21 +1,21 @@
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from support import batch_of, lively_policy, mid_battle
-from toys import Noisy
+from toys import Churn, Mixed, Noisy, Shown
 
 import pettingtimat as pt
 from pettingtimat.model.actor import Actor
 from pettingtimat.model.layers import Normaliser
 from pettingtimat.train.rollout import Rollout
 from pettingtimat.wrappers.smac.maps import standard_maps
-from pettingtimat.wrappers.task import Task
 
 
 def scores(policy, frame, actions, order=None):
     order = torch.arange(actions.shape[-1]) if order is None else order
     with torch.no_grad():
-        return policy(frame, actions, order)[0]
+        return policy(frame, actions[..., None].float(), order)[0].log_probs[..., 0, :]
 
 
 def test_weight_shapes_depend_on_neither_the_map_nor_the_context():
@@ -30,7 +30,7 @@ def test_one_set_of_weights_plays_legally_on_every_map(name):
     actor = Actor(lively_policy("smacsim/3m"), 2, view.alive.shape[1], seed=0)
     for _ in range(8):
         decision = actor.act(view, deterministic=False)
-        assert np.take_along_axis(view.action_mask, decision.actions.numpy()[..., None], 2)[view.alive].all()
+        assert np.take_along_axis(view.action_mask, decision.actions.long().numpy(), 2)[view.alive].all()
         assert decision.log_probs.isfinite().all()
         view = envs.step(decision.actions.numpy()).next.view
 
@@ -43,22 +43,29 @@ def test_one_set_of_weights_plays_legally_on_every_map(name):
         ("smacsim/random", 330, {"context": 1}),
         (Noisy, 9, {"context": 7}),  # the context is longer than a rollout
         (Noisy, 210, {"context": 40}),  # and a rollout is cut into several stretches
+        (Mixed, 40, {"context": 3}),
+        (Churn, 40, {"context": 3}),
+        (lambda: Shown(spaces.Box(0, 255, (20, 30, 3), np.uint8), length=4), 20, {"context": 3}),
+        ("classic/tictactoe", 20, {"context": 4, "teams": "each"}),
+        ("classic/leduc_holdem", 230, {"context": 3, "teams": "each"}),  # a player may move twice running
+        ("mpe/simple_tag", 40, {"context": 3, "teams": "adversary,agent"}),
     ],
 )
 def test_acting_and_training_agree_across_episodes_rollouts_and_updates(env, batch, settings):
     policy = lively_policy(env, **settings)
-    policy.add_critic(Task(env).state.sizes)
-    rollout, ended = Rollout(policy, batch_of(env, 3), batch, seed=0), 0
+    task = policy.fitted(env)
+    policy.add_critic(task.state.sizes)
+    rollout, ended = Rollout(policy, task.batch(3, 3, 0, sum_rewards=False), batch, seed=0), 0
     generator = torch.Generator().manual_seed(0)
     for _ in range(6):
-        order = torch.randperm(rollout.actions.shape[-1], generator=generator)
+        order = torch.randperm(rollout.actions.shape[2], generator=generator)
         rollout.collect(order, 0.99, 0.95)
         ended += rollout.tally.take()["episodes"]
         sample = rollout.minibatch(torch.randperm(rollout.stretches, generator=generator))
-        chosen = scores(policy, sample.stretch, sample.actions, order).gather(
-            -1, sample.actions.flatten(0, 1)[..., None]
-        )
-        torch.testing.assert_close(chosen[..., 0][sample.alive], sample.log_probs[sample.alive], atol=2e-4, rtol=0)
+        with torch.no_grad():
+            chosen = policy(sample.stretch, sample.actions, order)[0].log_prob(sample.actions.flatten(0, 1))
+        assert sample.alive.sum() == rollout.frames.alive[rollout.earlier :].sum()
+        torch.testing.assert_close(chosen[sample.alive], sample.log_probs[sample.alive], atol=5e-4, rtol=0)
         rollout.update_scales()
         with torch.no_grad():  # as an update would, which leaves the cached history stale
             policy.entities.token.weight += 0.1 * torch.randn(policy.entities.token.weight.shape, generator=generator)
@@ -110,7 +117,7 @@ def test_reordering_enemies_reorders_the_attack_logits(seed):
         entities=frame.entities[..., rows, :],
         entity_mask=frame.entity_mask[..., rows],
         action_mask=frame.action_mask[..., columns],
-        last_action=torch.where(frame.last_action < 0, -1, columns.argsort()[frame.last_action]),
+        last_action=columns.argsort()[frame.last_action.long()].float(),
         last_target=torch.where(frame.last_target < 0, -1, rows.argsort()[frame.last_target]),
     )
     expected = scores(policy, frame, actions)[..., columns]

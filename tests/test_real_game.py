@@ -97,7 +97,7 @@ def test_a_crash_is_a_logged_truncation_without_a_verdict(game, caplog):
     envs = Task("smac/3m").batch(1, 1, 0, sum_rewards=False)
     envs.reset(np.array([0]))
     game.launched[0].crash_in = 2
-    steps = [envs.step(np.ones((1, 3), int)) for _ in range(3)]
+    steps = [envs.step(np.ones((1, 3, 1))) for _ in range(3)]
     assert [bool(step.truncated[0]) for step in steps] == [False, True, False]
     assert steps[1].won[0] == NO_CONTEST and "crashed at step 2" in caplog.text
     assert sum(each.running for each in game.launched) == 1

@@ -146,7 +146,7 @@ def test_the_native_batch_gives_what_the_parallel_env_gives(name, summed):
     ends = 0
     for _ in range(60):
         actions = fighting(moment.view.action_mask, rng)
-        ours, theirs = native.step(actions), generic.step(actions)
+        ours, theirs = native.step(actions[..., None]), generic.step(actions[..., None])
         moment, ends = theirs.next, ends + theirs.done.sum()
         np.testing.assert_allclose(ours[1:4], theirs[1:4])
         assert (ours.final is None) == (theirs.final is None)
@@ -166,7 +166,7 @@ def test_a_wrapper_is_never_skipped_for_the_native_batch():
 
     envs = batch_of(Generous(pt.make("smacsim/3m")), 2)
     envs.reset(np.arange(2))
-    assert envs.step(np.ones((2, 3), int)).reward.tolist() == [7, 7]
+    assert envs.step(np.ones((2, 3, 1))).reward.tolist() == [7, 7]
 
 
 def test_a_run_on_the_simulator_is_labelled_even_without_a_name():

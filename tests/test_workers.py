@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import batch_of, random_legal
-from toys import Noisy, Toy
+from toys import Churn, Noisy, Toy
 
 import pettingtimat as pt
+from pettingtimat.wrappers.task import Task
 from pettingtimat.wrappers.workers import WorkerError
 
 SCRIPT = """
@@ -31,9 +32,9 @@ class Launcher(Toy):
         time.sleep(PAUSE)
         return 0
 
-envs = Task(lambda: Launcher()).batch(2, 2, 2, sum_rewards=False)
+envs = Task(lambda: Launcher()).batch(2, 2, 2, sum_rewards=False, training=False)
 envs.reset(np.arange(2))
-envs.step(np.zeros((2, 2), int))
+envs.step(np.zeros((2, 2, 1)))
 """
 
 
@@ -42,14 +43,16 @@ def is_running(process):
     return bool(status.strip()) and "Z" not in status
 
 
-@pytest.mark.parametrize("env", [Noisy, lambda: pt.make("smacsim/3m", keep_dead=True)])
+@pytest.mark.parametrize(
+    "env", [Noisy, Churn, "classic/hanabi", "butterfly/cooperative_pong", lambda: pt.make("smacsim/3m", keep_dead=True)]
+)
 def test_workers_give_the_results_of_one_process(env):
     with closing(batch_of(env, 5, workers=2)) as workers:
         serial, rng = batch_of(env, 5), np.random.default_rng(0)
         moments = [envs.reset(np.arange(5)) for envs in (serial, workers)]
         np.testing.assert_equal(*moments)
         for _ in range(70):
-            actions = random_legal(moments[0].view.action_mask, rng)
+            actions = random_legal(moments[0].view.action_mask, rng)[..., None]
             steps = [envs.step(actions) for envs in (serial, workers)]
             np.testing.assert_equal(*steps)
             moments = [step.next for step in steps]
@@ -68,11 +71,11 @@ def test_a_failure_in_a_worker_is_reported_and_leaves_no_process(fault, error, m
         def reward(self, actions):
             return fault()
 
-    with closing(batch_of(Faulty, 2, workers=2)) as envs:
+    with closing(Task(Faulty).batch(2, 2, 2, sum_rewards=False, training=False)) as envs:
         processes = [process.pid for process, _ in envs._workers]
         envs.reset(np.arange(2))
         with pytest.raises(error, match=message):
-            envs.step(np.zeros((2, 2), int))
+            envs.step(np.zeros((2, 2, 1)))
     assert not any(map(is_running, processes))
 
 

@@ -1,7 +1,11 @@
 """What every environment looks like past this package: padded arrays and masks.
 
-Shape letters, here and everywhere: B environments, T time, N agents, E entities, A actions, D width;
+Shape letters, here and everywhere: B rows, T time, N agents, E entities, A actions, D width;
 F features of an agent, G of an entity; S, R and H are the state's features, rows and row features.
+An action is K choices among A, as indices, then C continuous controls, which are unbounded.
+
+A row holds agents that see each other and decide together. An environment is one row; or one for each team;
+or, if it is turn-based, one for each agent. A row in which nobody is alive is waiting: no time passes for it.
 """
 
 from dataclasses import dataclass
@@ -14,20 +18,24 @@ NO_CONTEST = -1.0  # the verdict of an episode that a crash ended
 
 
 class View(NamedTuple, Generic[Array]):
-    """What the agents see. An environment without entities has E = 0."""
+    """What the agents see. Whatever an environment lacks has size 0."""
 
     own: Array  # (B, N, F) float32
+    pictures: Array  # (B, N, height, width, channels) uint8 or float32
     entities: Array  # (B, N, E, G) float32; row e is the same thing for every teammate
     entity_mask: Array  # (B, N, E) bool
-    action_mask: Array  # (B, N, A) bool
+    action_mask: Array  # (B, N, K A) bool
     action_entity: Array  # (B, N, A) int64: the row that an action aims at, or -1
-    alive: Array  # (B, N) bool
+    control_mask: Array  # (B, N, C) bool: the controls that the agent has
+    role: Array  # (B, N) int64: its number in the environment, or with entities only that of its row
+    alive: Array  # (B, N) bool: it acts now
 
 
 class State(NamedTuple, Generic[Array]):
-    """What only the critic sees. An environment without `state()` has S = R = 0."""
+    """What only the critic sees. Without `state()`, every size is 0."""
 
     features: Array  # (B, S) float32
+    picture: Array  # (B, height, width, channels) uint8 or float32
     rows: Array  # (B, R, H) float32; a row of zeros is padding
 
 
@@ -45,11 +53,13 @@ class Step(NamedTuple):
     """The outcome of one joint action in each environment."""
 
     next: Moment  # where an episode ended, the start of the next one
-    reward: np.ndarray  # (B,) the team's
-    done: np.ndarray  # (B,) bool
+    reward: np.ndarray  # (B,) that of the row's team
+    over: np.ndarray  # (B,) bool: the episode ended
+    done: np.ndarray  # (B,) bool: the row's part in it ended
     truncated: np.ndarray  # (B,) bool: done, but only cut off, so the value goes on
     won: np.ndarray  # (B,) 1, 0 or NO_CONTEST where an episode ended with a verdict, otherwise NaN
-    final: Moment | None  # the last moment of each truncated environment, in order; None if there is none
+    left: np.ndarray  # (B, N) bool: the slot's history ends here, even if someone is alive in it next
+    final: Moment | None  # the last moment of each truncated row, in order; None if there is none
 
 
 @dataclass(frozen=True)
@@ -59,6 +69,12 @@ class Features:
     own: int  # F
     entity: int  # G
     plain_actions: int  # the leading actions, which may aim at no entity
+    choices: int = 1  # K
+    controls: int = 0  # C
+    picture: tuple[int, ...] = (0, 0, 0)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "picture", tuple(self.picture))  # JSON gives a list
 
 
 @dataclass(frozen=True)
@@ -67,40 +83,57 @@ class StateFeatures:
 
     features: int = 0  # S
     row: int = 0  # H
+    picture: tuple[int, ...] = (0, 0, 0)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "picture", tuple(self.picture))
+
+    def blank(self, batch: int, rows: int, pixel: type = np.uint8) -> State[np.ndarray]:
+        return State(
+            features=np.zeros((batch, self.features), np.float32),
+            picture=np.zeros((batch, *self.picture), pixel),
+            rows=np.zeros((batch, rows, self.row), np.float32),
+        )
 
 
 @dataclass(frozen=True)
 class TeamSpec:
-    """The sizes of an environment. One policy plays any `agents`, `entities` and targeted `actions`."""
+    """The sizes of an environment. One policy plays any `agents`, `entities`, `teams` and targeted `actions`."""
 
     agents: int  # N
     entities: int  # E
     actions: int  # A
     aims: bool  # whether actions can aim at entities
     features: Features
+    teams: tuple[int, ...] = (0,)  # the team of each of an environment's rows
+    pixel: type = np.uint8
 
-    def blank(self, batch: int) -> View[np.ndarray]:
+    def blank(self, envs: int) -> View[np.ndarray]:
         """A view in which nobody is alive."""
-        team = (batch, self.agents)
+        team, features = (envs * len(self.teams), self.agents), self.features
         return View(
-            own=np.zeros((*team, self.features.own), np.float32),
-            entities=np.zeros((*team, self.entities, self.features.entity), np.float32),
+            own=np.zeros((*team, features.own), np.float32),
+            pictures=np.zeros((*team, *features.picture), self.pixel),
+            entities=np.zeros((*team, self.entities, features.entity), np.float32),
             entity_mask=np.zeros((*team, self.entities), bool),
-            action_mask=np.zeros((*team, self.actions), bool),
-            action_entity=np.full((*team, self.actions), -1, np.int64),
+            action_mask=np.zeros((*team, features.choices * self.actions), bool),
+            action_entity=np.full((*team, self.actions * self.aims), -1, np.int64),
+            control_mask=np.zeros((*team, features.controls), bool),
+            role=np.zeros(team, np.int64),
             alive=np.zeros(team, bool),
         )
 
 
 class EnvBatch(Protocol):
-    """B environments that step together and restart by themselves. Returned arrays are never reused."""
+    """`size` environments that step together and restart by themselves. Returned arrays are never reused."""
 
     size: int
+    spec: TeamSpec
 
     def reset(self, seeds: np.ndarray) -> Moment:
         """Start an episode in each environment, from its own seed."""
 
     def step(self, actions: np.ndarray) -> Step:
-        """Play (B, N) action indices. Those of absent agents are ignored."""
+        """Play (B, N, K + C) actions. Those of absent agents are ignored."""
 
     def close(self) -> None: ...

@@ -7,20 +7,24 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import pettingzoo
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.env_registry.exceptions import FailedToImport, PettingZooRegistryError
 from pettingzoo.utils.conversions import aec_to_parallel
+from pettingzoo.utils.deprecated_module import DeprecatedEnv
 
+from .bridges.gym_agents import GymAgents
+from .catalogue import load_family, missing, unknown_name
+from .driver import Env
 from .errors import UsageError, unknown
 from .recipe import Recipe
 
-_FORMS = "Names look like smacsim/3m, smac/3m, mpe/simple_spread-v4, package.module or package.module:function."
 _RECIPE = "pettingtimat_recipe"
 
 
-def make(name: str, /, **args: Any) -> ParallelEnv:
-    """The PettingZoo parallel environment called `name`, built with the keyword arguments `args`."""
+def make(name: str, /, **args: Any) -> Env:
+    """The environment called `name`, built with `args`: a PettingZoo ParallelEnv, or an AECEnv if it is turn-based."""
     family, _, rest = name.partition("/")
     if family.lower() == "smacsim" and rest.lower().endswith(".toml"):
         name = f"smacsim/{Path(rest).expanduser().absolute()}"  # so that a run finds it from any folder
@@ -29,66 +33,87 @@ def make(name: str, /, **args: Any) -> ParallelEnv:
     return env
 
 
-def recipe_of(env: ParallelEnv) -> Recipe | None:
+def recipe_of(env: Env) -> Recipe | None:
     """How `make` built this very object. A wrapper around it is another environment, and has none."""
     return vars(env).get(_RECIPE)
 
 
 def is_import_path(name: str) -> bool:
     """Whether building `name` runs code of the name's own choosing."""
+    if name.startswith("gym/"):
+        return ":" in name
     return "/" not in name and ("." in name or ":" in name or name.isidentifier())
 
 
-def build(factory: Callable[..., Any], args: Mapping[str, Any], label: str) -> ParallelEnv:
+def build(factory: Callable[..., Any], args: Mapping[str, Any], label: str) -> Env:
     try:
         env = factory(**args)
     except (TypeError, AssertionError) as error:
         if not args and "required" not in str(error):
             raise
         raise UsageError(f"{label} does not take the arguments {dict(args)}: {error}") from error
-    return as_parallel(env, label)
+    except (ImportError, FailedToImport, gymnasium.error.DependencyNotInstalled) as error:
+        raise missing(label, error) from error
+    except DeprecatedEnv as error:
+        raise unknown_name(label) from error
+    return as_pettingzoo(env, label)
 
 
-def as_parallel(env: Any, label: str) -> ParallelEnv:
+def as_pettingzoo(env: Any, label: str) -> Env:
     if isinstance(env, ParallelEnv):
         return env
-    if not isinstance(env, AECEnv):
-        raise UsageError(f"{label} is a {type(env).__name__}, not a PettingZoo ParallelEnv")
-    if not env.metadata.get("is_parallelizable"):
-        raise UsageError(f"{label} is turn-based: only environments whose agents act together are supported")
-    return aec_to_parallel(env)
+    if isinstance(env, AECEnv):
+        return aec_to_parallel(env) if getattr(env, "metadata", {}).get("is_parallelizable") else env
+    if isinstance(env, gymnasium.Env):
+        return GymAgents(env)
+    raise UsageError(
+        f"{label} is a {type(env).__name__}: derive it from PettingZoo's ParallelEnv or AECEnv, or from Gymnasium's Env"
+    )
 
 
 def _factory(name: str) -> Callable[..., Any]:
+    family, _, rest = name.partition("/")
+    if family == "gym" and rest:
+        return partial(_from_gymnasium, rest)
     if is_import_path(name):
         return _imported(name)
-    family, _, map_name = name.partition("/")
     if family.lower() in ("smac", "smacsim"):
         from .smac import SmacEnv  # loads Numba, which other environments can do without
 
-        return partial(SmacEnv, map_name, simulated=family.lower() == "smacsim")
-    if family == "mpe":
-        _import("mpe2", "mpe/ environments need the mpe2 package: pip install mpe2")
+        return partial(SmacEnv, rest, simulated=family.lower() == "smacsim")
     return partial(_registered, name)
 
 
-def _registered(name: str, /, **args: Any) -> ParallelEnv | AECEnv:
+def _registered(name: str, /, **args: Any) -> Env:
+    load_family(name)
     for kind in ("parallel", "aec"):
         try:
-            return pettingzoo.make(kind, name, **args)
-        except FailedToImport as error:
-            raise UsageError(str(error)) from error
+            spec = pettingzoo.spec(kind, name)
         except PettingZooRegistryError:
             continue
-    from .smac.maps import standard_maps
+        return pettingzoo.make(kind, spec, **args)
+    raise unknown_name(name)
 
-    simulated = [f"smacsim/{map_name}" for map_name in standard_maps()]
-    raise unknown("environment", name, [*pettingzoo.parallel_registry, *simulated], _FORMS)
+
+def _from_gymnasium(gym_id: str, /, **args: Any) -> gymnasium.Env:
+    module, _, bare_id = gym_id.rpartition(":")
+    if module:
+        _import(module, f"gym/{gym_id}")
+    load_family(f"gym/{bare_id}")
+    try:
+        # Its checker warns of the list of rewards that multi-agent environments give.
+        return gymnasium.make(bare_id, **{"disable_env_checker": True, **args})
+    except gymnasium.error.DependencyNotInstalled:
+        raise
+    except gymnasium.error.Error as error:
+        if bare_id in gymnasium.registry:
+            raise UsageError(f"gym/{gym_id}: {error}") from error
+        raise unknown_name(f"gym/{bare_id}") from error
 
 
 def _imported(name: str) -> Callable[..., Any]:
     module_name, _, attribute = name.partition(":")
-    module = _import(module_name, f"unknown environment {name!r}: no module of that name. {_FORMS}")
+    module = _import(module_name, name)
     wanted = [attribute] if attribute else ["parallel_env", "env"]
     for candidate in wanted:
         factory = getattr(module, candidate, None)
@@ -98,12 +123,15 @@ def _imported(name: str) -> Callable[..., Any]:
     raise unknown(f"function in {module_name}", wanted[0], offered or ["a module that defines one"])
 
 
-def _import(module: str, message: str) -> Any:
+def _import(module: str, name: str) -> Any:
     if not all(part.isidentifier() for part in module.split(".")):
-        raise UsageError(message)
+        raise unknown_name(name)
+    load_family(module)
     try:
         return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        if error.name and f"{module}.".startswith(f"{error.name}."):
-            raise UsageError(message) from error
-        raise UsageError(f"{module} needs the package {error.name}, which is not installed") from error
+    except ImportError as error:
+        # PettingZoo keeps the modules of families that have moved, only to raise an error in them.
+        moved = error.name is None and module.startswith("pettingzoo.")
+        if moved or (error.name and f"{module}.".startswith(f"{error.name}.")):
+            raise unknown_name(name, "No module has that name either.") from error
+        raise missing(module, error) from error

@@ -1,98 +1,169 @@
-"""Any PettingZoo parallel environments, stepped one after another as a batch."""
+"""Any PettingZoo environments, stepped one after another as a batch."""
 
+import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from pettingzoo import ParallelEnv
 
 from .contract import NO_CONTEST, Moment, Step
+from .driver import Driver, Env, Turn
 from .errors import UsageError
-from .spaces import StateSpace, TeamSpaces
+from .rivalry import RivalryWatch
+from .roster import Roster
+from .seating import Seating, is_sound
+from .spaces.state import StateSpace
+from .teams import EACH
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How the environments of a batch are read."""
+
+    roster: Roster
+    state: StateSpace
+    sum_rewards: bool
+    max_steps: int | None  # episodes are cut off here
+    refuses_rivals: bool
+
+    def blank(self, envs: int) -> Moment:
+        spec = self.roster.spec
+        return Moment(spec.blank(envs), self.state.blank(envs * len(spec.teams)))
+
+
+class Table:
+    """One environment of a batch, which has `rows` of its arrays."""
+
+    def __init__(self, env: Env, rules: Rules, index: int) -> None:
+        self.env, self.rules, self.driver = env, rules, Driver(env)
+        self.roster = roster = rules.roster.in_copy(env)
+        self.seating, self.spaces_of = Seating(roster), partial(roster.spaces_in, env)
+        self.rows = slice(index * len(roster.spec.teams), (index + 1) * len(roster.spec.teams))
+
+    def restart(self, moment: Moment, seed: int | None) -> None:
+        self.length = 0
+        self.seating.update([], self.spaces_of)
+        turn = self.driver.reset(seed)
+        self.seating.update(turn.present, self.spaces_of)
+        self._show(moment, turn)
+
+    def step(self, actions: np.ndarray, step: Step) -> dict[Hashable, float]:
+        """Play, and fill this environment's rows of a blank `step`. Returns the agents' own rewards."""
+        rows, seating = self.rows, self.seating
+        turn = self.driver.step(seating.read(actions[rows], self._acting))
+        self.length += 1
+        over = not turn.playing or self.length == self.rules.max_steps
+        teams = self._teams()
+        if over or set(turn.playing) != teams.keys():
+            self._end_rows(turn, step, over, teams)
+        if not over:
+            for seat in seating.update(turn.present, self.spaces_of):
+                step.left[rows][seat.row, seat.slot] = True
+            teams |= self._teams()
+        step.reward[rows] = self._team_rewards(turn.rewards, teams)
+        if over:
+            step.over[rows], step.won[rows] = True, self._verdicts(turn.infos, teams)
+            self.restart(step.next, None)
+        else:
+            self._show(step.next, turn)
+        return turn.rewards
+
+    def _teams(self) -> dict[Hashable, int]:
+        seats = self.roster.seats
+        return {agent: seats[number].team for agent, number in self.seating.numbers.items()}
+
+    def _team_of(self, agent: Hashable, seated: Mapping[Hashable, int]) -> int:
+        if agent in seated:
+            return seated[agent]
+        roster = self.roster
+        return roster.seats[roster.homes[agent]].team if roster.listed else roster.team_of(agent)
+
+    def _end_rows(self, turn: Turn, step: Step, over: bool, teams: Mapping[Hashable, int]) -> None:
+        """A row goes on while any of its team plays, so that the fallen get the team's later reward."""
+        rows, seating, roster = self.rows, self.seating, self.roster
+        in_play = set() if over else {self._team_of(agent, teams) for agent in turn.playing}
+        done = np.array([team not in in_play for team in roster.spec.teams])
+        cut_off = [agent for agent in turn.cut_off + turn.playing * over if agent in teams]
+        if roster.turn_based or roster.teams == EACH:  # a row is one agent's, and a newcomer may take it over
+            gone = [] if roster.listed else [agent for agent in teams if agent not in turn.playing]
+            done[[seating.seat(agent).row for agent in cut_off + gone]] = True
+        last = self.driver.look([agent for agent in cut_off if done[seating.seat(agent).row]])
+        step.done[rows], step.left[rows][done] = done, True
+        if last:
+            assert step.final is not None
+            seating.write(step.final.view, rows.start, last, turn.infos)
+            self.rules.state.write(step.final.state, rows, self.env)
+            step.truncated[rows] = step.final.view.alive[rows].any(1)
+            check(step.final.select(rows), [self], first_row=rows.start)
+
+    def _show(self, moment: Moment, turn: Turn) -> None:
+        self._acting = list(turn.seen)
+        self.seating.write(moment.view, self.rows.start, turn.seen, turn.infos)
+        self.rules.state.write(moment.state, self.rows, self.env)
+
+    def _team_rewards(self, rewards: Mapping[Hashable, float], teams: Mapping[Hashable, int]) -> list[float]:
+        each: dict[int, list[float]] = {team: [] for team in self.roster.spec.teams}
+        for agent, reward in rewards.items():
+            each[self._team_of(agent, teams)].append(reward)
+        shares = {team: 1 if self.rules.sum_rewards else max(len(own), 1) for team, own in each.items()}
+        return [math.fsum(each[team]) / shares[team] for team in self.roster.spec.teams]
+
+    def _verdicts(self, infos: Mapping, teams: Mapping[Hashable, int]) -> list[float]:
+        verdicts: dict[int, float] = {}
+        for agent in self.roster.members if self.roster.listed else teams:
+            info = infos.get(agent) or {}
+            if info.get("game_crashed") or "battle_won" in info:
+                verdict = NO_CONTEST if info.get("game_crashed") else float(info["battle_won"])
+                verdicts.setdefault(self._team_of(agent, teams), verdict)
+        return [verdicts.get(team, np.nan) for team in self.roster.spec.teams]
 
 
 class ParallelBatch:
-    """An `EnvBatch` over `envs`. It cuts episodes off at `max_steps`, and closes `envs` only if `owned`."""
+    """An `EnvBatch` over `envs`, which it reseeds and closes only if they are `owned`."""
 
-    def __init__(self, envs: Sequence[ParallelEnv], *, sum_rewards: bool, max_steps: int | None, owned: bool) -> None:
-        self.envs, self.size = envs, len(envs)
-        self.sum_rewards, self.max_steps, self.owned = sum_rewards, max_steps, owned
-        self.team = TeamSpaces.of(envs[0])
-        self.state = StateSpace(envs[0], self.team.spec)
-        self.lengths = np.zeros(self.size, np.int64)
+    def __init__(self, envs: Sequence[Env], rules: Rules, *, owned: bool) -> None:
+        self.rules, self.owned, self.size, self.spec = rules, owned, len(envs), rules.roster.spec
+        self.tables = [Table(env, rules, index) for index, env in enumerate(envs)]
+        self._watch = RivalryWatch() if rules.refuses_rivals else None
 
     def reset(self, seeds: np.ndarray) -> Moment:
-        moment = self._blank()
-        for row, seed in enumerate(seeds):
+        moment = self.rules.blank(self.size)
+        for table, seed in zip(self.tables, seeds, strict=True):
             if self.owned:
-                _reseed(self.envs[row], int(seed))
-            self._restart(moment, row, int(seed))
-        return self._checked(moment)
+                _reseed(table.env, int(seed))
+            table.restart(moment, int(seed))
+        check(moment, self.tables)
+        return moment
 
     def step(self, actions: np.ndarray) -> Step:
-        moment, final = self._blank(), self._blank()
-        reward, won = np.zeros(self.size), np.full(self.size, np.nan)
-        done, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
-        self.lengths += 1
-        for row, env in enumerate(self.envs):
-            seen, rewards, terminations, truncations, infos = env.step(self.team.read(actions[row], env.agents))
-            reward[row] = self._team_reward(rewards)
-            playing = [agent for agent in env.agents if not (terminations.get(agent) or truncations.get(agent))]
-            if playing and self.lengths[row] != self.max_steps:
-                self._write(moment, row, playing, seen, infos)
-                continue
-            cut_off = playing or [
-                agent for agent in self.team.slots if truncations.get(agent) and not terminations.get(agent)
-            ]
-            done[row], truncated[row], won[row] = True, bool(cut_off), self._verdict(infos)
-            if cut_off:
-                self._write(final, row, [agent for agent in cut_off if agent in seen], seen, infos)
-            self._restart(moment, row, None)
-        last = self._checked(final.select(truncated)) if truncated.any() else None
-        return Step(self._checked(moment), reward, done, truncated, won, last)
+        moment, final = self.rules.blank(self.size), self.rules.blank(self.size)
+        rows = len(moment.view.alive)
+        flags = np.zeros((3, rows), bool)
+        step = Step(moment, np.zeros(rows), *flags, np.full(rows, np.nan), np.zeros_like(moment.view.alive), final)
+        for table in self.tables:
+            rewards = table.step(actions, step)
+            if self._watch:
+                self._watch.add(rewards)
+        check(moment, self.tables)
+        return step._replace(final=final.select(step.truncated) if step.truncated.any() else None)
 
     def close(self) -> None:
         if self.owned:
-            for env in self.envs:
-                env.close()
-
-    def _blank(self) -> Moment:
-        return Moment(self.team.spec.blank(self.size), self.state.blank(self.size))
-
-    def _restart(self, moment: Moment, row: int, seed: int | None) -> None:
-        first = self.envs[row].reset(seed=seed)
-        if not (isinstance(first, tuple) and len(first) == 2):
-            raise UsageError(f"reset() must return (observations, infos), not a {type(first).__name__}")
-        seen, infos = first
-        self.lengths[row] = 0
-        self._write(moment, row, self.envs[row].agents, seen, infos)
-
-    def _write(self, moment: Moment, row: int, agents: list, seen: Mapping, infos: Mapping) -> None:
-        self.team.write(moment.view, row, {agent: seen[agent] for agent in agents}, infos)
-        self.state.write(moment.state, row, self.envs[row])
-
-    def _team_reward(self, rewards: Mapping) -> float:
-        each = [np.asarray(rewards[agent]).item() for agent in self.team.slots if agent in rewards]
-        if not np.isfinite(total := sum(each)):
-            raise UsageError(f"the environment gave rewards that are not finite: {dict(rewards)}")
-        return total if self.sum_rewards else total / max(len(each), 1)
-
-    def _verdict(self, infos: Mapping) -> float:
-        for info in (infos.get(agent) or {} for agent in self.team.slots):
-            if info.get("game_crashed"):
-                return NO_CONTEST
-            if "battle_won" in info:
-                return float(info["battle_won"])
-        return np.nan
-
-    def _checked(self, moment: Moment) -> Moment:
-        self.team.check(moment.view)
-        if not all(np.isfinite(part).all() for part in moment.state):
-            raise UsageError("the environment's state() has NaN or infinity")
-        return moment
+            for table in self.tables:
+                table.env.close()
 
 
-def _reseed(env: ParallelEnv, seed: int) -> None:
+def check(moment: Moment, tables: Sequence[Table], first_row: int = 0) -> None:
+    if not is_sound(moment.view):
+        for table in tables:
+            table.seating.check(moment.view, slice(table.rows.start - first_row, table.rows.stop - first_row))
+    if not all(np.isfinite(part).all() for part in moment.state if part.dtype != np.uint8):
+        raise UsageError("the environment's state() has NaN or infinity")
+
+
+def _reseed(env: Env, seed: int) -> None:
     """Copies of an environment whose `reset` ignores its seed would otherwise all play the same episodes."""
     for number, value in enumerate(vars(env.unwrapped).values()):
         if isinstance(value, np.random.Generator):

@@ -4,21 +4,27 @@ import copy
 import inspect
 import os
 import pickle
-from collections.abc import Callable
-from functools import partial
-from typing import TypeAlias
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext
+from functools import cache, partial
+from typing import Any, TypeAlias
 
-from pettingzoo import ParallelEnv
+import gymnasium
 
-from .contract import EnvBatch, Moment
+from .contract import EnvBatch, Features
 from .cores import usable_cores
+from .driver import Env, listed_agents
 from .errors import UsageError
-from .names import as_parallel, build, make, recipe_of
-from .parallel import ParallelBatch
-from .spaces import StateSpace, TeamSpaces
+from .names import as_pettingzoo, build, make, recipe_of
+from .parallel import ParallelBatch, Rules
+from .rivalry import refusal
+from .roster import Roster
+from .spaces.state import StateSpace
+from .survey import Findings, survey
+from .teams import Teams
 from .workers import WorkerBatch
 
-EnvLike: TypeAlias = str | ParallelEnv | Callable[..., ParallelEnv]
+EnvLike: TypeAlias = str | Env | gymnasium.Env | Callable[..., Any]
 _SIMULATED_BATCH, _PYTHON_BATCH, _GAMES = 128, 32, 4
 # These behave the same in any process. A user's own environment may share state with the program.
 _SELF_CONTAINED = ("mpe/", "sisl/", "butterfly/", "classic/", "atari/", "smacsim/")
@@ -28,77 +34,128 @@ class Task:
     """Reads the spaces of `env` once, and makes batches of it. An instance is copied if it can be."""
 
     def __init__(self, env: EnvLike) -> None:
-        self._new: Callable[[], ParallelEnv] | None
+        self.new: Callable[[], Env] | None  # None for an instance that can't be copied
         if isinstance(env, str):
-            self._new = partial(make, env)
-            self.sample = self._new()
+            self.new = partial(make, env)
+            self.sample = self.new()
             self.sample.close()  # only its spaces are read
         elif callable(env):
-            self._new = partial(build, env, {}, "the factory")
-            self.sample, second = self._new(), self._new()
+            self.new = partial(build, env, {}, "the factory")
+            self.sample, second = self.new(), self.new()
             if second.unwrapped is self.sample.unwrapped:  # `lambda: env` is an instance in disguise
-                self._new = _copier(self.sample)
+                self.new = _copier(self.sample)
             else:
                 self.sample.close()
                 second.close()
         else:
-            self.sample = as_parallel(env, "the environment")
-            self._new = _copier(self.sample)
+            self.sample = as_pettingzoo(env, "the environment")
+            self.new = _copier(self.sample)
         self.recipe = recipe_of(self.sample)
-        self.team = TeamSpaces.of(self.sample)
-        self.state = StateSpace(self.sample, self.team.spec)
         # From the sample itself: wrappers forward lookups, and a native batch would skip them.
         self._native = vars(self.sample).get("native_batch")
         self._family = getattr(self.sample.unwrapped, "metadata", {}).get("name")
+        self.findings = cache(self._survey)  # shared with the tasks that `split` makes
+        self.roster = self._roster(None)
 
     @classmethod
     def of(cls, env: "EnvLike | Task") -> "Task":
         return env if isinstance(env, Task) else cls(env)
 
-    @property
-    def copyable(self) -> bool:
-        return self._new is not None
+    def split(self, teams: Teams | None, features: Features | None = None) -> "Task":
+        """The same environment in `teams`. If its spaces are only a sample, they are padded to `features`."""
+        task = copy.copy(self)
+        task.roster = self._roster(teams)
+        if features and not task.roster.listed:
+            task.roster = task.roster.padded(features)
+        return task
 
     @property
     def simulated(self) -> bool:
         """Whether results come from the built-in simulator, however it is wrapped."""
         return self._family == "smacsim"
 
+    @property
+    def launches_game(self) -> bool:
+        return self._family == "smac"
+
+    @property
+    def state(self) -> StateSpace:
+        return StateSpace(self.findings().state, beside_entities=bool(self.roster.spec.entities))
+
+    def refuse_rivals(self) -> None:
+        """Raise if no teams were given and the rewards are opposed."""
+        if self.roster.teams is None and (rivals := self.findings().rivals):
+            raise refusal(rivals, list(self.roster.members))
+
+    @contextmanager
+    def one(self) -> Iterator[Env]:
+        """A copy, which is closed afterwards; or the instance itself, which is not."""
+        with closing(self.new()) if self.new else nullcontext(self.sample) as env:
+            yield env
+
     def batch(
-        self, envs: int | None, most: int, workers: int | None, *, sum_rewards: bool, max_steps: int | None = None
+        self,
+        envs: int | None,
+        most: int,
+        workers: int | None,
+        *,
+        sum_rewards: bool,
+        max_steps: int | None = None,
+        training: bool = True,
     ) -> EnvBatch:
         """`envs` new environments, or the usual number, but at `most`; or the one instance that can't be copied."""
-        usual = _SIMULATED_BATCH if self._native else _GAMES if self._family == "smac" else _PYTHON_BATCH
+        native = self._native if len(self.roster.spec.teams) == 1 else None
+        usual = _SIMULATED_BATCH if native else _GAMES if self.launches_game else _PYTHON_BATCH
         size = min(envs or usual, most)
-        if self._native:
-            return self._native(size, sum_rewards, max_steps)
-        if self._new is None:
+        if native:
+            return native(size, sum_rewards, max_steps)
+        state = self.state if training else StateSpace()
+        rules = Rules(self.roster, state, sum_rewards, max_steps, training and self.roster.teams is None)
+        if self.new is None:
             if workers or (envs or 1) > 1:
                 raise UsageError("this instance can't be copied: for envs or workers, give a function that builds it")
-            return ParallelBatch([self.sample], sum_rewards=sum_rewards, max_steps=max_steps, owned=False)
+            return ParallelBatch([self.sample], rules, owned=False)
         workers = self._usual_workers(size) if workers is None else workers
         if workers:
-            blank = Moment(self.team.spec.blank(size), self.state.blank(size))
-            return WorkerBatch(self._new, blank, workers, sum_rewards=sum_rewards, max_steps=max_steps)
-        copies = [self._new() for _ in range(size)]
-        return ParallelBatch(copies, sum_rewards=sum_rewards, max_steps=max_steps, owned=True)
+            return WorkerBatch(self.new, rules, size, workers)
+        return ParallelBatch([self.new() for _ in range(size)], rules, owned=True)
+
+    def _roster(self, teams: Teams | None) -> Roster:
+        listed = listed_agents(self.sample)
+        return Roster.of(self.sample, teams) if listed else self.findings().roster(self.sample, teams)
+
+    def _survey(self) -> Findings:
+        if self._native or self.launches_game:  # known to cooperate, and a game takes long to launch
+            flat = self.sample.unwrapped.flat
+            return Findings(state=self.sample.unwrapped.state_space, masks_in_infos=flat)
+        with self.one() as env:
+            return survey(env)
 
     def _usual_workers(self, size: int) -> int:
         if os.name != "posix":
             return 0
-        if self._family == "smac":
+        if self.launches_game:
             return size  # a game waits on its own process, so each gets a worker
         known = self.recipe is not None and self.recipe.name.startswith(_SELF_CONTAINED)
         return usable_cores() if known and min(size, usable_cores()) > 1 else 0
 
 
-def _copier(env: ParallelEnv) -> Callable[[], ParallelEnv] | None:
-    for layer in (env, env.unwrapped):  # a copy's closures would go on reading the original
+def _copier(env: Env) -> Callable[[], Env] | None:
+    for layer in _layers(env):  # a copy's closures would go on reading the original
         for value in vars(layer).values():
             if inspect.isfunction(value) and any(cell.cell_contents is layer for cell in value.__closure__ or ()):
                 return None
     try:
         copy.deepcopy(env)
-    except (TypeError, RuntimeError, ValueError, copy.Error, pickle.PicklingError):
+    except (TypeError, RuntimeError, ValueError, AttributeError, copy.Error, pickle.PicklingError):
         return None
     return partial(copy.deepcopy, env)
+
+
+def _layers(env: Any) -> Iterator[Any]:
+    """The environment's wrappers, and itself."""
+    yield env.unwrapped
+    while env is not None and env is not env.unwrapped:
+        yield env
+        inner = vars(env).get("env", vars(env).get("aec_env"))
+        env = inner if hasattr(inner, "unwrapped") else None

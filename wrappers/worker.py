@@ -10,31 +10,33 @@ import threading
 import time
 import traceback
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .contract import Moment, State, View
+from .contract import Moment, State, Step, View
 from .errors import UsageError
-from .parallel import ParallelBatch
+from .parallel import ParallelBatch, Rules
 
 GRACE_SECONDS = 10  # for environments to close, before their processes are killed
+OUTCOMES = Step._fields[1:-1]
 
 
 class Job(NamedTuple):
-    factory: bytes  # pickled apart, so that a failure to load it can be reported
-    options: dict[str, Any]
+    factory_and_rules: bytes  # pickled apart, so that a failure to load them can be reported
     memory: int  # a file descriptor
     fields: np.dtype
     rows: slice
 
 
-def shared_fields(blank: Moment) -> np.dtype:
-    """One record for each environment."""
+def shared_fields(rules: Rules) -> np.dtype:
+    """One record for each row."""
+    blank, spec = rules.blank(1), rules.roster.spec
     arrays = blank.view._asdict() | blank.state._asdict()
     moment = np.dtype([(name, part.dtype, part.shape[1:]) for name, part in arrays.items()], align=True)
-    inputs = [("seed", "u8"), ("actions", "i8", blank.view.alive.shape[1:])]
-    outcome = [("reward", "f8"), ("won", "f8"), ("done", "?"), ("truncated", "?")]
+    inputs = [("seed", "u8"), ("actions", "f4", (spec.agents, spec.features.choices + spec.features.controls))]
+    flags = [("over", "?"), ("done", "?"), ("truncated", "?"), ("left", "?", (spec.agents,))]
+    outcome = [("reward", "f8"), ("won", "f8"), *flags]
     return np.dtype([*inputs, *outcome, ("next", moment), ("final", moment)], align=True)
 
 
@@ -67,18 +69,19 @@ def main() -> None:
 def _serve(connection: Connection) -> None:
     job: Job = connection.recv()
     shared = np.frombuffer(mmap.mmap(job.memory, 0), job.fields)[job.rows]
-    factory = pickle.loads(job.factory)
-    with contextlib.closing(ParallelBatch([factory() for _ in shared], owned=True, **job.options)) as envs:
+    factory, rules = pickle.loads(job.factory_and_rules)
+    seeds = shared["seed"][:: len(rules.roster.spec.teams)]
+    with contextlib.closing(ParallelBatch([factory() for _ in seeds], rules, owned=True)) as envs:
         while True:
             connection.send(None)
             request = connection.recv()
             if request == "close":
                 return
             if request == "reset":
-                _write_moment(shared["next"], slice(None), envs.reset(shared["seed"]))
+                _write_moment(shared["next"], slice(None), envs.reset(seeds))
                 continue
             step = envs.step(shared["actions"])
-            for name in ("reward", "done", "truncated", "won"):
+            for name in OUTCOMES:
                 shared[name] = getattr(step, name)
             _write_moment(shared["next"], slice(None), step.next)
             if step.final is not None:

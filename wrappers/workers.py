@@ -15,11 +15,12 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
-from pettingzoo import ParallelEnv
 
 from .contract import Moment, Step
+from .driver import Env
 from .errors import UsageError
-from .worker import GRACE_SECONDS, Job, read_moment, shared_fields
+from .parallel import Rules
+from .worker import GRACE_SECONDS, OUTCOMES, Job, read_moment, shared_fields
 
 # A fresh interpreter that never imports the user's script, which therefore needs no `__main__` guard.
 _START = "import sys; sys.path[:] = sys.argv[2:]; from pettingtimat.wrappers.worker import main; main()"
@@ -30,38 +31,36 @@ class WorkerError(RuntimeError):
 
 
 class WorkerBatch:
-    """An `EnvBatch` with the results of a `ParallelBatch`, whatever the number of workers.
+    """An `EnvBatch` with the results of a `ParallelBatch`, whatever the number of workers."""
 
-    `blank` is an empty moment of the whole batch. `options` go to each worker's `ParallelBatch`.
-    """
-
-    def __init__(self, factory: Callable[[], ParallelEnv], blank: Moment, workers: int, **options: Any) -> None:
+    def __init__(self, factory: Callable[[], Env], rules: Rules, size: int, workers: int) -> None:
         if os.name != "posix":
             raise UsageError("worker processes need Linux or macOS: use workers=0")
         try:
-            pickled = cloudpickle.dumps(factory)
+            pickled = cloudpickle.dumps((factory, rules))
         except (TypeError, ValueError, RuntimeError, pickle.PicklingError) as error:
             raise UsageError(
                 f"the environment can't be sent to a worker process ({error}): "
                 "give a function that builds it from nothing, or use workers=0"
             ) from error
-        self.size, fields = len(blank.view.alive), shared_fields(blank)
+        self.size, self.spec, fields = size, rules.roster.spec, shared_fields(rules)
+        each = len(self.spec.teams)
         self._workers: list[tuple[subprocess.Popen, Any]] = []
         workers = min(workers, self.size)
-        bounds = pairwise(self.size * worker // workers for worker in range(workers + 1))
+        bounds = pairwise(size * worker // workers * each for worker in range(workers + 1))
         # The file has no name, so nothing is left of it however the processes end.
         with tempfile.TemporaryFile() as file, contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
-            file.truncate(self.size * fields.itemsize)
+            file.truncate(size * each * fields.itemsize)
             self._shared = np.frombuffer(mmap.mmap(file.fileno(), 0), fields)
-            jobs = [Job(pickled, options, file.fileno(), fields, slice(*rows)) for rows in bounds]
+            jobs = [Job(pickled, file.fileno(), fields, slice(*rows)) for rows in bounds]
             for _ in jobs:
                 self._start(file.fileno())
             self._ask(jobs)
             on_failure.pop_all()
 
     def reset(self, seeds: np.ndarray) -> Moment:
-        self._shared["seed"] = seeds
+        self._shared["seed"][:: len(self.spec.teams)] = seeds
         self._ask(["reset"] * len(self._workers))
         return read_moment(self._shared["next"])
 
@@ -69,9 +68,8 @@ class WorkerBatch:
         shared = self._shared
         shared["actions"] = actions
         self._ask(["step"] * len(self._workers))
-        reward, done, truncated, won = (shared[name].copy() for name in ("reward", "done", "truncated", "won"))
-        final = read_moment(shared["final"][truncated]) if truncated.any() else None
-        return Step(read_moment(shared["next"]), reward, done, truncated, won, final)
+        final = read_moment(shared["final"][shared["truncated"]]) if shared["truncated"].any() else None
+        return Step(read_moment(shared["next"]), **{name: shared[name].copy() for name in OUTCOMES}, final=final)
 
     def close(self) -> None:
         """Each worker closes its environments. Whatever is still running after that is killed."""

@@ -13,6 +13,7 @@ from ..settings import (
     OfflineSettings,
     PlaySettings,
     Settings,
+    TeamSettings,
     kind_of,
     setting,
 )
@@ -52,11 +53,14 @@ _POLICY = "policy", None, "a run folder or a .safetensors file"
 _ENV = "env", "?", "an environment, such as smacsim/3m or mpe/simple_spread-v4"
 _OWN_ENV = "env", "?", "an environment (default: the one that the policy was trained on)"
 _FILES = "files", "*", "HDF5 files of episodes, in pymarl's layout"
+_TEXT = "text", "?", "list only the names that contain this"
 _COMMANDS: dict[str, tuple[str, list[tuple[str, str | None, str]], list[type[Settings]]]] = {
     "train": ("train online with HAPPO", [_ENV], [TrainOptions, ModelSettings, HappoSettings]),
     "pretrain": ("train offline on recorded episodes", [_FILES], [PretrainOptions, ModelSettings, OfflineSettings]),
     "eval": ("measure a policy's return and win rate", [_POLICY, _OWN_ENV], [EvalOptions, EvalSettings]),
     "watch": ("draw one episode as a GIF", [_POLICY, _OWN_ENV], [WatchOptions, PlaySettings]),
+    "envs": ("list the environments that can be named", [_TEXT], []),
+    "check": ("show what training would find in an environment, and what is wrong with it", [_ENV], [TeamSettings]),
 }
 
 

@@ -38,7 +38,7 @@ def run_train(given: Options) -> None:
     result = ""
     if last and last[0]["eval_mean_return"] is not None:
         figures = _figures(last[0]["eval_mean_return"], last[0]["eval_win_rate"])
-        result = f"; {figures} in {trainer.settings.eval_episodes} evaluation episodes"
+        result = f"; {figures} in {last[0]['eval_episodes']:.0f} evaluation episodes"
     print(f"{recipe}: {trainer.run.step:,} steps in {trainer.run.seconds:.0f} s{result}. Saved in {out}")
 
 
@@ -63,7 +63,11 @@ def run_eval(options: Options) -> None:
         print(json.dumps(asdict(result)))
     else:
         figures, mode = _figures(result.mean_return, result.win_rate), _mode(result.deterministic)
-        print(f"{recipe}: {figures}, length {result.mean_length:.1f} over {result.episodes} episodes, {mode}")
+        if len(result.team_returns) > 1:
+            figures += f" ({', '.join(f'{team}: {value:.2f}' for team, value in result.team_returns.items())})"
+        limit = EvalSettings.of(EvalSettings.pick(options)).max_steps
+        cut_off = f"; {result.cut_off} cut off at {limit:,} steps" if result.cut_off else ""
+        print(f"{recipe}: {figures}, length {result.mean_length:.1f} over {result.episodes} episodes, {mode}{cut_off}")
 
 
 def run_watch(options: Options) -> None:

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from ..settings import ModelSettings
 from ..wrappers.contract import State, StateFeatures
 from .layers import Normaliser, RowPool, linear, marked
+from .pictures import PictureEncoder
 
 
 class CriticBlock(nn.Module):
@@ -13,7 +14,8 @@ class CriticBlock(nn.Module):
         super().__init__()
         width = settings.width
         self.pool = RowPool(state.row, width) if state.row else None
-        inputs = width + 1 + state.features + (self.pool.outputs if self.pool else 0)
+        self.picture = PictureEncoder(state.picture, width) if any(state.picture) else None
+        inputs = width + 1 + state.features + width * any(state.picture) + (self.pool.outputs if self.pool else 0)
         self.value = nn.Sequential(
             linear(inputs, 2 * width, 2**0.5),
             nn.ReLU(),
@@ -29,10 +31,14 @@ class CriticBlock(nn.Module):
         parts = [(encoded * alive[..., None]).sum(1) / living.clamp(min=1), living.log1p() / 2]
         samples = self.scale(self._samples(state))
         parts.append(self.pool(samples, state.rows.any(-1)) if self.pool else samples)
+        if self.picture:
+            parts.append(self.picture(state.picture))
         return self.value(torch.cat(parts, -1))[:, 0]
 
     def update_scale(self, state: State[Tensor]) -> None:
         self.scale.update(self._samples(state))
+        if self.picture:
+            self.picture.update_scale(state.picture, state.picture.new_ones(len(state.picture)))
 
     def _samples(self, state: State[Tensor]) -> Tensor:
         return marked(state.rows, state.rows.any(-1)) if self.pool else state.features

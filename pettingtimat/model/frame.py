@@ -7,34 +7,38 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..wrappers.contract import View
+from ..wrappers.contract import Features, View
 
 
 class Trail(NamedTuple):
     """What each of (B, N) agents carries into the next step."""
 
     age: Tensor  # steps since it appeared in this episode, which bounds its history
-    last_action: Tensor  # -1 at age 0
+    last_action: Tensor  # (B, N, K + C); it means nothing at age 0
     last_target: Tensor  # the entity row that its last action aimed at, or -1
 
     @classmethod
-    def fresh(cls, team: tuple[int, ...], device: torch.device) -> "Trail":
+    def fresh(cls, team: tuple[int, ...], features: Features, device: torch.device) -> "Trail":
         nothing = torch.full(team, -1, device=device)
-        return cls(torch.zeros_like(nothing), nothing, nothing)
+        actions = torch.zeros(*team, features.choices + features.controls, device=device)
+        return cls(torch.zeros_like(nothing), actions, nothing)
 
     def where(self, continues: Tensor) -> "Trail":
         """Fresh wherever `continues` is false."""
-        return Trail(self.age * continues, *(torch.where(continues, part, -1) for part in self[1:]))
+        return Trail(self.age * continues, self.last_action, torch.where(continues, self.last_target, -1))
 
 
 class Frame(NamedTuple):
     """A `View` and a `Trail`, with any leading axes before N."""
 
     own: Tensor
+    pictures: Tensor
     entities: Tensor
     entity_mask: Tensor
     action_mask: Tensor
     action_entity: Tensor
+    control_mask: Tensor
+    role: Tensor
     alive: Tensor
     age: Tensor
     last_action: Tensor
@@ -49,7 +53,9 @@ class Frame(NamedTuple):
 
     def target_of(self, actions: Tensor) -> Tensor:
         """The entity row that each agent's action aims at, or -1."""
-        return self.action_entity.gather(-1, actions[..., None])[..., 0]
+        if self.action_entity.shape[-1] == 0:
+            return torch.full_like(self.age, -1)
+        return self.action_entity.gather(-1, actions[..., :1].long())[..., 0]
 
     def after(self, actions: Tensor) -> Trail:
         return Trail(self.age + 1, actions, self.target_of(actions)).where(self.alive)

@@ -8,13 +8,15 @@ from ..wrappers.contract import Features, State, StateFeatures
 from ..wrappers.errors import UsageError
 from .critic import CriticBlock
 from .decoder import ActionDecoder
+from .distribution import Distribution
 from .encoder import ObsEncoder
 from .entities import EntityEmbedding
 from .frame import Frame
 from .layers import Normaliser, marked
 from .obs_block import ObsBlock
+from .pictures import PictureEncoder
 
-BLOCKS = ("entities", "obs_block", "encoder", "decoder", "critic")
+BLOCKS = ("pictures", "entities", "obs_block", "encoder", "decoder", "critic")
 
 
 class Network(nn.Module):
@@ -25,6 +27,7 @@ class Network(nn.Module):
         self.features, self.settings = features, settings
         self.own_scale = Normaliser(features.own)
         self.entity_scale = Normaliser(features.entity)
+        self.pictures = PictureEncoder(features.picture, settings.width) if any(features.picture) else None
         self.entities = EntityEmbedding(features, settings)
         self.obs_block = ObsBlock(settings)
         self.encoder = ObsEncoder(settings)
@@ -46,23 +49,30 @@ class Network(nn.Module):
         self.state_features = state
 
     def scaled(self, frame: Frame) -> Frame:
-        """The frame as the blocks take it."""
-        return frame._replace(own=self.own_scale(frame.own), entities=self.entity_scale(frame.entities))
+        """The frame as the blocks take it: standardised, and with each picture as D more of its agent's features."""
+        own = self.own_scale(frame.own)
+        if self.pictures:
+            seen = own.new_zeros(*frame.alive.shape, self.settings.width)
+            seen[frame.alive] = self.pictures(frame.pictures[frame.alive])
+            own = torch.cat([own, seen], -1)
+        return frame._replace(own=own, entities=self.entity_scale(frame.entities))
 
     def update_scales(self, frame: Frame) -> None:
         """Let the normalisers see `frame`, without its padding and its dead."""
         self.own_scale.update(marked(frame.own, frame.alive))
         self.entity_scale.update(marked(frame.entities, frame.entity_mask & frame.alive[..., None]))
+        if self.pictures:
+            self.pictures.update_scale(frame.pictures.flatten(0, -4), frame.alive.flatten())
 
     def encode(self, tokens: Tensor, age: Tensor, alive: Tensor) -> Tensor:
         """(context - 1 + T, B, N, D) tokens -> (T B, N, D), for the last T steps, whose `age` is given."""
         histories = self.obs_block(tokens, age.clamp(max=self.settings.context - 1))
         return self.encoder(histories.flatten(0, 1), alive.flatten(0, 1))
 
-    def forward(self, stretch: Frame, actions: Tensor, order: Tensor) -> tuple[Tensor, Tensor]:
-        """Score the (T, B, N) `actions` of the last T steps of a (context - 1 + T, B, N) `stretch`.
+    def forward(self, stretch: Frame, actions: Tensor, order: Tensor) -> tuple[Distribution, Tensor]:
+        """Score the (T, B, N, K + C) `actions` of the last T steps of a (context - 1 + T, B, N) `stretch`.
 
-        Returns (T B, N, A) log-probabilities and the (T B, N, D) encoder output. Each step is embedded once.
+        Returns (T B, N) distributions and the (T B, N, D) encoder output. Each step is embedded once.
         """
         stretch = self.scaled(stretch)
         recent = stretch.map(lambda part: part[-len(actions) :])

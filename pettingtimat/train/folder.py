@@ -55,6 +55,7 @@ class RunFolder:
         if not saved:
             return
         identity = {**identity, **{name: settings[name] for name in _SPLIT if "files" in saved and name in settings}}
+        identity["teams"] = settings.get("teams")
         for name in (*_SUBJECT, *identity):
             if saved.get(name) != identity.get(name):
                 raise UsageError(

@@ -1,7 +1,7 @@
 """Online TIMAT: HAPPO on one shared network."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from os import PathLike
 from statistics import fmean
@@ -12,25 +12,29 @@ from torch import Tensor
 
 from ..policy import TIMAT, as_policy
 from ..seeds import derive_one, seeded_weights
-from ..settings import HappoSettings
+from ..settings import EnvSettings, HappoSettings
 from ..wrappers.task import EnvLike, Task
+from .advantages import usual_gamma
 from .cpu import acting_threads
 from .evaluate import evaluate
 from .folder import Row
 from .objective import clipped_objective, happo_factor, log_ratios
 from .rollout import Minibatch, Rollout
 from .run import Run
+from .tally import return_columns
 
 _COLUMNS = (
-    "episodes", "mean_return", "win_rate", "mean_length", "eval_mean_return", "eval_win_rate",
+    "episodes", "mean_return", "win_rate", "mean_length", "eval_episodes", "eval_mean_return", "eval_win_rate",
     "policy_loss", "value_loss", "entropy", "kl", "updates",
 )  # fmt: skip
+_EVAL_EPISODES, _EVAL_SHARE = 64, 0.2
 
 
 class HAPPO:
     """Trains `policy` on `env`, in place. `settings` are those of `HappoSettings`.
 
     With `out`, the run is kept in that folder, and with `resume` it goes on from the checkpoint there.
+    `callback` is given each row of the metrics.
     """
 
     def __init__(
@@ -41,18 +45,29 @@ class HAPPO:
         out: str | PathLike | None = None,
         resume: bool = False,
         progress: bool = True,
+        callback: Callable[[Row], object] | None = None,
         **settings: Any,
     ) -> None:
-        self.policy, self.task = as_policy(policy), Task.of(env)
-        self.policy.adopt(self.task)
-        recipe = self.policy.recipe
+        self.policy, task = as_policy(policy), Task.of(env)
+        recipe = task.recipe if task.recipe and task.recipe.is_literal() else None
         subject = {"env": recipe.name, "env_arg": recipe.written_args()} if recipe else {}
-        self.run = Run(self.policy, HappoSettings, settings, subject, out, resume, progress)
+        teams = settings.pop("teams", None)
+        if teams is not None or self.policy.teams:  # otherwise, a resumed run's own
+            settings["teams"] = self.policy.teams if teams is None else teams
+        self.run = Run(self.policy, HappoSettings, settings, subject, out, resume, progress, callback)
         self.settings = self.run.settings
+        self.task = self.policy.fitted(task, self.settings.teams)
+        self.task.refuse_rivals()
+        self.policy.adopt(self.task)
         self.policy.team_reward = self.settings.team_reward
+        self.policy.masks_in_infos = self.task.findings().masks_in_infos
+        self.gamma = (
+            usual_gamma(self.task.findings().time_limit) if self.settings.gamma is None else self.settings.gamma
+        )
         with seeded_weights(self.settings.seed, "critic"):
             self.policy.add_critic(self.task.state.sizes)
-        self.run.prepare(_COLUMNS, str(recipe or "training" + " (simulator)" * self.task.simulated))
+        other_teams = return_columns(len(self.task.roster.team_names()))[1:]
+        self.run.prepare((*_COLUMNS, *other_teams), str(recipe or "training" + " (simulator)" * task.simulated))
 
     @property
     def metrics(self) -> list[Row]:
@@ -72,27 +87,19 @@ class HAPPO:
 
     def _iterate(self, rollout: Rollout) -> None:
         settings, run = self.settings, self.run
-        order = torch.randperm(self.task.team.spec.agents, generator=run.generator).to(self.policy.device)
-        with acting_threads(rollout.actions[0].numel()):
-            rollout.collect(order, settings.gamma, settings.gae_lambda)
-        self._note_masks(rollout)
+        order = torch.randperm(self.task.roster.spec.agents, generator=run.generator).to(self.policy.device)
+        with acting_threads(rollout.log_probs[0].numel()):
+            rollout.collect(order, self.gamma, settings.gae_lambda)
         row = rollout.tally.take() | self._update(rollout, order)
         rollout.update_scales()
         # An instance that can't be copied is in the middle of an episode, so it can't be evaluated on.
-        if run.advance(rollout.steps, settings.evals) and self.task.copyable:
-            row |= self._evaluate()
+        if run.advance(rollout.steps, settings.evals) and self.task.new:
+            row |= self._evaluate(row)
         run.log(row)
 
-    def _note_masks(self, rollout: Rollout) -> None:
-        """Only play shows that an environment keeps masks in its infos, which a bound team must then be given."""
-        for slot, member in enumerate(self.task.team.members.values()):
-            if "action_mask" not in member.keys and not self.policy.masks_in_infos:
-                masks = rollout.frames.action_mask[:, :, slot, : member.action.n][rollout.frames.alive[:, :, slot]]
-                self.policy.masks_in_infos = not masks.all()
-
     def _update(self, rollout: Rollout, order: Tensor) -> Row:
-        self.policy.return_scale.update(rollout.returns.view(-1, 1))
-        spread, mean = torch.std_mean(rollout.advantages, correction=0)
+        self.policy.return_scale.update(rollout.returns[rollout.acted][:, None])
+        spread, mean = torch.std_mean(rollout.advantages[rollout.acted], correction=0)
         rollout.advantages = (rollout.advantages - mean) / (spread + 1e-8)
         logged: dict[str, list[float]] = defaultdict(list)
         # One turn for each agent, or a single turn for all at once.
@@ -114,8 +121,8 @@ class HAPPO:
         """The loss of `agents`. Without a `factor`, it comes from the present weights."""
         settings, policy = self.settings, self.policy
         assert policy.critic is not None
-        log_probs, encoded = policy(batch.stretch, batch.actions, order)
-        log_ratio = log_ratios(log_probs, batch.actions, batch.log_probs, batch.alive)
+        present, encoded = policy(batch.stretch, batch.actions, order)
+        log_ratio = log_ratios(present, batch.actions, batch.log_probs, batch.alive)
         factor = happo_factor(log_ratio, order, settings.max_factor) if factor is None else factor
         learners = batch.alive[:, agents]
 
@@ -123,9 +130,9 @@ class HAPPO:
             return (each[:, agents] * learners).sum() / learners.sum().clamp(min=1)
 
         policy_loss = -mean(clipped_objective(log_ratio, factor, batch.advantages, settings.clip))
-        entropy = -mean((log_probs.exp() * log_probs).sum(-1))
+        entropy = mean(present.entropy())
         values = policy.critic(encoded, batch.alive, batch.state)
-        value_loss = (values - policy.return_scale(batch.returns)).square().mean()
+        value_loss = (values - policy.return_scale(batch.returns))[batch.alive.any(1)].square().mean()
         loss = policy_loss - settings.entropy * entropy + settings.value_weight * value_loss
         kl = mean(log_ratio.detach().expm1() - log_ratio.detach())
         figures = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy, "kl": kl}
@@ -137,9 +144,9 @@ class HAPPO:
         factors = []
         for stretches in self._split(torch.arange(rollout.stretches)):
             batch = rollout.minibatch(stretches)
-            log_probs, _ = self.policy(batch.stretch, batch.actions, order)
-            log_ratio = log_ratios(log_probs, batch.actions, batch.log_probs, batch.alive)
-            factors.append(happo_factor(log_ratio, order, self.settings.max_factor).view_as(batch.actions))
+            present, _ = self.policy(batch.stretch, batch.actions, order)
+            log_ratio = log_ratios(present, batch.actions, batch.log_probs, batch.alive)
+            factors.append(happo_factor(log_ratio, order, self.settings.max_factor).view(batch.actions.shape[:3]))
         return torch.cat(factors, 1)
 
     def _shuffled(self, rollout: Rollout) -> Iterator[Tensor]:
@@ -149,11 +156,14 @@ class HAPPO:
     def _split(self, stretches: Tensor) -> tuple[Tensor, ...]:
         return stretches.tensor_split(min(self.settings.minibatches, len(stretches)))
 
-    def _evaluate(self) -> Row:
-        settings = self.settings
-        seed = derive_one(settings.seed, "evaluation", self.run.step)
-        with self.run.paused():
-            result = evaluate(
-                self.policy, self.task, settings.eval_episodes, seed=seed, envs=settings.envs, workers=settings.workers
-            )
-        return {"eval_mean_return": result.mean_return, "eval_win_rate": result.win_rate}
+    def _evaluate(self, latest: Row) -> Row:
+        settings, run = self.settings, self.run
+        lengths = [row["mean_length"] for row in (*run.metrics, latest) if row["mean_length"]][-10:]
+        length = min(fmean(lengths or [settings.max_steps]), settings.max_steps)
+        affordable = round(_EVAL_SHARE * (run.goal - run.start) / settings.evals / length)
+        episodes = settings.eval_episodes or min(max(affordable, 1), _EVAL_EPISODES)
+        shared = {name: getattr(settings, name) for name in EnvSettings.names()}
+        with run.paused():
+            seed = derive_one(settings.seed, "evaluation", run.step)
+            result = evaluate(self.policy, self.task, episodes, seed=seed, **shared)
+        return {"eval_episodes": episodes, "eval_mean_return": result.mean_return, "eval_win_rate": result.win_rate}

@@ -5,12 +5,14 @@ import math
 import torch
 from torch import Tensor
 
+from ..model.distribution import Distribution
+
 _LARGEST_LOG_RATIO = 20.0  # beyond it, exp would overflow before the clip could act
 
 
-def log_ratios(log_probs: Tensor, actions: Tensor, old_log_probs: Tensor, alive: Tensor) -> Tensor:
+def log_ratios(present: Distribution, actions: Tensor, old_log_probs: Tensor, alive: Tensor) -> Tensor:
     """(B, N) log of each agent's probability ratio. An absent agent's ratio is 1."""
-    chosen = log_probs.gather(-1, actions.view(*alive.shape, 1))[..., 0]
+    chosen = present.log_prob(actions.view(*alive.shape, -1))
     return torch.where(alive, chosen - old_log_probs, 0).clamp(max=_LARGEST_LOG_RATIO)
 
 

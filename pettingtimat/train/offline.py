@@ -1,7 +1,7 @@
 """Offline TIMAT: cross-entropy on recorded actions."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
@@ -19,7 +19,6 @@ from ..seeds import derive_one
 from ..settings import OfflineSettings
 from ..wrappers.contract import View
 from ..wrappers.errors import UsageError
-from ..wrappers.task import Task
 from .folder import Row
 from .rollout import STRETCH
 from .run import Run
@@ -32,6 +31,7 @@ class Offline:
     """Trains `policy` on the episodes in `files`, in place. `settings` are those of `OfflineSettings`.
 
     With `out`, the run is kept in that folder, and with `resume` it goes on from the checkpoint there.
+    `callback` is given each row of the metrics.
     """
 
     def __init__(
@@ -42,6 +42,7 @@ class Offline:
         out: str | PathLike | None = None,
         resume: bool = False,
         progress: bool = True,
+        callback: Callable[[Row], object] | None = None,
         **settings: Any,
     ) -> None:
         self.policy = as_policy(policy)
@@ -49,12 +50,12 @@ class Offline:
         if not paths:
             raise UsageError("offline training needs at least one file of episodes")
         subject = {"files": [str(path.resolve()) for path in paths]}
-        self.run = Run(self.policy, OfflineSettings, settings, subject, out, resume, progress)
+        self.run = Run(self.policy, OfflineSettings, settings, subject, out, resume, progress, callback)
         self.settings = self.run.settings
         rng = np.random.default_rng(derive_one(self.settings.seed, "held out"))
         splits = [read_pymarl(path, self.settings.map).split(self.settings.held_out, rng) for path in paths]
         self.training, self.held_out = zip(*splits, strict=True)
-        self.policy.adopt(Task(recorded_env(paths[0], self.settings.map)))
+        self.policy.adopt(self.policy.fitted(recorded_env(paths[0], self.settings.map)))
         self.run.prepare(_COLUMNS, ", ".join(path.name for path in paths))
 
     @property
@@ -95,7 +96,8 @@ class Offline:
         for episodes in self.training:
             steps = np.linspace(0, len(episodes) - 1, min(len(episodes), _SCALE_SAMPLE), dtype=np.int64)
             view = episodes.view(steps)
-            self.policy.update_scales(Frame.of(view, Trail.fresh(view.alive.shape, self.policy.device)))
+            trail = Trail.fresh(view.alive.shape, self.policy.features, self.policy.device)
+            self.policy.update_scales(Frame.of(view, trail))
 
     def _descend(self, episodes: Episodes) -> tuple[float, float]:
         self.policy.train()
@@ -112,10 +114,10 @@ class Offline:
     def _score(self, episodes: Episodes, firsts: np.ndarray, length: int, order: Tensor) -> Tensor:
         """Summed cross-entropy, right guesses and number of actions, in the stretches that begin at `firsts`."""
         stretch, actions = recorded_stretch(episodes, firsts, length, self.policy.settings.context, self.policy.device)
-        log_probs, _ = self.policy(stretch, actions, order.to(actions.device))
+        guess, _ = self.policy(stretch, actions, order.to(actions.device))
         alive, actions = stretch.alive[-length:].flatten(0, 1), actions.flatten(0, 1)
-        losses = torch.where(alive, -log_probs.gather(-1, actions[..., None])[..., 0], 0)
-        return torch.stack([losses.sum(), ((log_probs.argmax(-1) == actions) & alive).sum(), alive.sum()])
+        losses = torch.where(alive, -guess.log_prob(actions), 0)
+        return torch.stack([losses.sum(), ((guess.likeliest() == actions).all(-1) & alive).sum(), alive.sum()])
 
 
 def recorded_stretch(
@@ -126,9 +128,9 @@ def recorded_stretch(
     steps = wanted.clip(0, len(episodes) - 1)
     views = episodes.view(steps)
     views.alive[wanted != steps] = False
-    actions = torch.as_tensor(episodes.actions[steps], device=device)
+    actions = torch.as_tensor(episodes.actions[steps], device=device)[..., None].float()
     continues = torch.as_tensor(~episodes.starts(steps), device=device)[..., None]
-    trail, frames = Trail.fresh(actions.shape[1:], device), []
+    trail, frames = Trail.fresh(actions.shape[1:3], episodes.form.spec.features, device), []
     for now in range(len(steps)):
         frames.append(Frame.of(View(*(part[now] for part in views)), trail.where(continues[now])))
         trail = frames[-1].after(actions[now])

@@ -1,6 +1,7 @@
 """Playing a batch of environments, and serving what happened in stretches of time."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -21,7 +22,7 @@ class Minibatch(NamedTuple):
     """Stretches side by side. Past `actions`, time and stretch share one axis, as in the network's output."""
 
     stretch: Frame  # (context - 1 + T, B, N)
-    actions: Tensor  # (T, B, N)
+    actions: Tensor  # (T, B, N, K + C)
     alive: Tensor  # (T B, N)
     log_probs: Tensor  # (T B, N)
     state: State[Tensor]
@@ -33,30 +34,32 @@ class Rollout:
     """At least `batch` steps of `envs`, with the `context - 1` frames before them."""
 
     def __init__(self, network: Network, envs: EnvBatch, batch: int, seed: int, start: int = 0) -> None:
-        self.network, self.envs, self.tally = network, envs, Tally(envs.size)
+        self.network, self.envs, self.tally = network, envs, Tally(envs)
         self.moment = envs.reset(derive(seed, "train", start, envs.size))
-        size, agents = self.moment.view.alive.shape
-        self.actor = Actor(network, size, agents, derive_one(seed, "actions", start))
-        wanted = math.ceil(batch / size)
+        self.rows, agents = self.moment.view.alive.shape
+        self.actor = Actor(network, self.rows, agents, derive_one(seed, "actions", start))
+        wanted = math.ceil(batch / envs.size)
         stretches = math.ceil(wanted / STRETCH)
         self.stretch = math.ceil(wanted / stretches)
         self.length, self.earlier = stretches * self.stretch, network.settings.context - 1
-        self.steps, self.stretches = self.length * size, stretches * size
+        self.steps = self.length * envs.size
 
         def series(like: Tensor, extra: int = 0) -> Tensor:
             return like.new_zeros(self.length + extra, *like.shape)
 
         self.frames = Frame.of(self.moment.view, self.actor.trail).map(lambda part: series(part, self.earlier))
         self.states = State(*map(series, self._state(self.moment)))
-        self.actions = series(self.actor.trail.age)
-        self.log_probs = self.actions.float()
+        self.actions = series(self.actor.trail.last_action)
+        self.log_probs = series(self.actor.trail.age).float()
+        self._latest: Tensor | None = None
 
     def collect(self, order: Tensor, gamma: float, lam: float) -> None:
         """Play on from where the last rollout stopped, with the agents deciding in `order`."""
-        for part in self.frames:
-            part[: self.earlier] = part[self.length :].clone()
+        if self._latest is not None:
+            for part in self.frames:
+                part[: self.earlier] = _take(part, self._latest).unflatten(0, self._latest.shape)
         self.actor.refresh(self.frames.map(lambda part: part[: self.earlier]))
-        values = self.log_probs.new_zeros(self.length + 1, self.envs.size)
+        values = self.log_probs.new_zeros(self.length + 1, self.rows)
         rewards, final_values = torch.zeros_like(values[1:]), torch.zeros_like(values[1:])
         done = torch.zeros_like(rewards, dtype=torch.bool)
         for now in range(self.length):
@@ -73,24 +76,35 @@ class Rollout:
             if step.final is not None:
                 cut_off = torch.as_tensor(step.truncated, device=values.device)
                 final_values[now, cut_off] = self._value(self.actor.peek(step.final.view, cut_off), step.final)
-            self.actor.forget(step.done)
+            self.actor.forget(step.left)
             self.tally.add(step)
             self.moment = step.next
         values[-1] = self._value(self.actor.peek(self.moment.view, slice(None)), self.moment)
-        self.advantages = gae(rewards, values, done, final_values, gamma, lam)
+        next_up = torch.as_tensor(self.moment.view.alive, device=values.device)
+        acted = torch.cat([self.frames.alive[self.earlier :], next_up[None]]).any(-1)
+        self.acted = acted[:-1]
+        self.advantages = gae(rewards, values, acted, done, final_values, gamma, lam)
         self.returns = self.advantages + values[:-1]
+        self._line_up()
+
+    def _line_up(self) -> None:
+        """Close the gaps in which rows waited, so that a stretch holds consecutive steps of its own row."""
+        device, counts = self.acted.device, self.acted.sum(0)
+        earlier, rows = torch.arange(self.earlier, device=device)[:, None], torch.arange(self.rows, device=device)
+        times = torch.cat([earlier.expand(-1, self.rows), self.earlier + (~self.acted).argsort(dim=0, stable=True)])
+        self._timeline = times * self.rows + rows  # places in the frames, with time and row flattened
+        self._latest = self._timeline.gather(0, counts + earlier)
+        firsts = torch.arange(0, self.length, self.stretch, device=device)[:, None]
+        self._firsts = (firsts * self.rows + rows)[firsts < counts]
+        self.stretches = len(self._firsts)
 
     def minibatch(self, stretches: Tensor) -> Minibatch:
         """The stretches with these numbers, from 0 to `self.stretches`."""
-        size, device = self.envs.size, self.actions.device
-        first = stretches.to(device) // size * self.stretch * size + stretches.to(device) % size
-        index = first + size * torch.arange(self.earlier + self.stretch, device=device)[:, None]
-
-        def take(series: Tensor) -> Tensor:
-            return series.flatten(0, 1).index_select(0, index[: self.stretch].flatten())
-
-        frames = self.frames.map(lambda part: part.flatten(0, 1).index_select(0, index.flatten()))
-        stretch = frames.map(lambda part: part.unflatten(0, index.shape))
+        device = self.actions.device
+        later = self.rows * torch.arange(self.earlier + self.stretch, device=device)[:, None]
+        index = self._timeline.flatten()[self._firsts[stretches.to(device)] + later]
+        take = partial(_take, places=index[self.earlier :] - self.earlier * self.rows)
+        stretch = self.frames.map(lambda part: _take(part, index).unflatten(0, index.shape))
         return Minibatch(
             stretch=stretch,
             actions=take(self.actions).unflatten(0, (self.stretch, -1)),
@@ -114,3 +128,7 @@ class Rollout:
     def _value(self, encoded: Tensor, moment: Moment) -> Tensor:
         alive = torch.as_tensor(moment.view.alive, device=encoded.device)
         return self.network.value(encoded, alive, self._state(moment))
+
+
+def _take(series: Tensor, places: Tensor) -> Tensor:
+    return series.flatten(0, 1).index_select(0, places.flatten())

@@ -3,7 +3,7 @@
 import math
 import numbers
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from os import PathLike
@@ -17,6 +17,7 @@ from ..policy import TIMAT
 from ..seeds import derive_one
 from ..settings import TrainerSettings
 from ..wrappers.errors import UsageError
+from .board import board, check_tensorboard
 from .cpu import keep_freed_memory
 from .folder import Row, RunFolder
 from .optimiser import Optimiser
@@ -41,13 +42,16 @@ class Run(Generic[Chosen]):
         out: str | PathLike | None,
         resume: bool,
         progress: bool,
+        callback: Callable[[Row], object] | None,
     ) -> None:
         if resume and out is None:
             raise UsageError("resume needs out, the folder of the run")
-        self.policy, self.shows_progress = policy, progress
+        self.policy, self.shows_progress, self.callback = policy, progress, callback
         self.folder = None if out is None else RunFolder(Path(out), resume)
         saved = self.folder.saved_settings() if self.folder else {}
         self.settings = kind.of(kind.pick(saved) | dict(given))
+        if self.settings.tensorboard:
+            check_tensorboard(out)
         self.identity = {**subject, **asdict(policy.settings)}
         if self.folder:
             self.folder.check_same(saved, self.identity, asdict(self.settings))
@@ -83,12 +87,19 @@ class Run(Generic[Chosen]):
         self.bar = ProgressBar(self.title, self.step, self.goal, self.shows_progress)
         with self.folder.writing(record, self.columns, self.metrics) if self.folder else nullcontext():
             try:
-                with self.bar:
+                with self.bar, self._listening():
                     yield
             except KeyboardInterrupt:
                 self._save()
                 raise
             self._save()
+
+    @contextmanager
+    def _listening(self) -> Iterator[None]:
+        folder = self.folder if self.settings.tensorboard else None
+        with board(folder.path, self.step) if folder else nullcontext() as writer:
+            self._listeners = [listener for listener in (writer, self.callback) if listener is not None]
+            yield
 
     def unfinished(self) -> bool:
         """Also sets the learning rate for what comes next."""
@@ -124,6 +135,9 @@ class Run(Generic[Chosen]):
             self.folder.append(row)
         if now - self._saved_at >= self.settings.save_seconds:
             self._save()
+        with self.paused():
+            for listener in self._listeners:
+                listener(dict(row))
 
     def _share_done(self) -> float:
         return (self.step - self.start) / (self.goal - self.start)
@@ -132,10 +146,15 @@ class Run(Generic[Chosen]):
         if self.folder is None:
             return
         tensors = self._weights() | self.optimiser.state()
-        counters = {"step": self.step, "seconds": self.seconds, "agents": self.policy.described_team["agents"]}
+        counters = {"step": self.step, "seconds": self.seconds, "agents": self._agents()}
         self.folder.write_checkpoint(self.policy, tensors, counters)
         self.folder.draw(self.metrics, self.title)
         self._saved_at = time.perf_counter()
+
+    def _agents(self) -> list:
+        """Without `possible_agents` they are a sample, which need not be the same twice."""
+        described = self.policy.described_roster
+        return [] if described["room"] else described["agents"]
 
     def _weights(self) -> dict[str, Tensor]:
         return {f"policy/{name}": tensor for name, tensor in self.policy.state_dict().items()}
@@ -145,7 +164,7 @@ class Run(Generic[Chosen]):
         live = self._weights() | self.optimiser.state()
         if {name: tensor.shape for name, tensor in live.items()} != {name: t.shape for name, t in tensors.items()}:
             raise UsageError(f"the run in {self.folder.path} trained another network: use its own, or another out")
-        if counters["agents"] != self.policy.described_team["agents"]:
+        if counters["agents"] != self._agents():
             raise UsageError(f"the run in {self.folder.path} had other agents: use its environment, or another out")
         for name, tensor in live.items():
             tensor.copy_(tensors[name])

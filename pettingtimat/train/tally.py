@@ -2,33 +2,49 @@
 
 import numpy as np
 
-from ..wrappers.contract import NO_CONTEST, Step
+from ..wrappers.contract import NO_CONTEST, EnvBatch, Step
+
+
+def return_columns(teams: int) -> list[str]:
+    """The first team's return is the run's, and the others' are numbered."""
+    return ["mean_return", *(f"mean_return_{team + 1}" for team in range(1, teams))]
 
 
 class Tally:
-    def __init__(self, size: int) -> None:
-        self._returns, self._lengths = np.zeros(size), np.zeros(size)
+    def __init__(self, envs: EnvBatch) -> None:
+        teams = envs.spec.teams
+        # (size, teams): a row of each team, in each environment.
+        self._rows = np.arange(envs.size)[:, None] * len(teams) + np.unique(teams, return_index=True)[1]
+        self._returns, self.lengths = np.zeros(self._rows.shape), np.zeros(envs.size)
         self._has_verdicts = False
         self._finished: list[np.ndarray] = []
 
-    def add(self, step: Step, counted: np.ndarray | bool = True) -> None:
-        """Take in a step. Episodes that end are kept only in the environments that are `counted`."""
-        self._returns += step.reward
-        self._lengths += 1
-        self._finished.append(np.stack([self._returns, self._lengths, step.won])[:, step.done & counted])
-        self._returns[step.done] = self._lengths[step.done] = 0
+    def add(self, step: Step, counted: np.ndarray | bool = True) -> np.ndarray:
+        """Take in a step, and return which episodes ended. Only the environments that are `counted` keep them."""
+        over = step.over[self._rows[:, 0]]
+        self._returns += step.reward[self._rows]
+        self.lengths += 1
+        figures = np.column_stack([self.lengths, step.won[self._rows[:, 0]], self._returns])
+        self._finished.append(figures[over & counted])
+        self._returns[over] = self.lengths[over] = 0
+        return over
 
-    def take(self) -> dict[str, float | None]:
-        """A summary of the episodes finished since the last call."""
-        returns, lengths, won = np.concatenate(self._finished, axis=1)
+    def take(self, max_steps: int | None = None) -> dict[str, float | None]:
+        """A summary of the episodes finished since the last call. Verdicts and the spread are the first team's."""
+        lengths, won, *returns = np.concatenate(self._finished).T
         self._finished.clear()
         # Some environments speak up only when they are won, so after one verdict, silence is a loss.
         self._has_verdicts |= bool((won >= 0).any())
         verdicts = won[won != NO_CONTEST] == 1 if self._has_verdicts else won[:0]
         return {
-            "episodes": len(returns),
-            "mean_return": float(returns.mean()) if len(returns) else None,
-            "std_return": float(returns.std()) if len(returns) else None,
-            "mean_length": float(lengths.mean()) if len(returns) else None,
-            "win_rate": float(verdicts.mean()) if len(verdicts) else None,
+            "episodes": len(lengths),
+            **dict(zip(return_columns(len(returns)), map(_mean, returns), strict=True)),
+            "std_return": float(returns[0].std()) if len(lengths) else None,
+            "mean_length": _mean(lengths),
+            "win_rate": _mean(verdicts),
+            "cut_off": int((lengths == max_steps).sum()),
         }
+
+
+def _mean(values: np.ndarray) -> float | None:
+    return float(values.mean()) if len(values) else None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from ..contract import View
+from ..contract import Features, TeamSpec, View
 from ..errors import UsageError
 from ..jit import cached_kernel, helper
 from .layout import FIRST_TARGET, MOVES, RELATIVE, Layout, layout_of, type_orders
@@ -50,6 +50,8 @@ class EntityFormat:
         self.rows = enemy_rows + ally_rows
         # With max_allies there is room for any heal, so that maps with and without healers share a space.
         self.actions = max(layout.actions, FIRST_TARGET + max(enemy_rows, max_allies or 0))
+        features = Features(len(OWN), len(ENTITY), FIRST_TARGET)
+        self.spec = TeamSpec(layout.allies, self.rows, self.actions, aims=True, features=features)
         ally_natures, enemy_natures = (
             np.array([nature(unit) for unit in order], np.float32) for order in type_orders(scenario)
         )
@@ -71,17 +73,10 @@ class EntityFormat:
 
     def view(self, flat: np.ndarray, legal: np.ndarray) -> View[np.ndarray]:
         """From SMAC's (B, N, obs_size) float32 observations and (B, N, actions) bool masks."""
-        team = flat.shape[:2]
-        view = View(
-            own=np.zeros((*team, len(OWN)), np.float32),
-            entities=np.zeros((*team, self.rows, len(ENTITY)), np.float32),
-            entity_mask=np.zeros((*team, self.rows), bool),
-            action_mask=np.zeros((*team, self.actions), bool),
-            action_entity=np.full((*team, self.actions), -1, np.int64),
-            alive=np.zeros(team, bool),
-        )
+        view = self.spec.blank(len(flat))
         view.action_mask[..., : self.layout.actions] = legal
-        _fill_views(flat, self.layout, self._allies, self._enemies, *view)
+        filled = view.own, view.entities, view.entity_mask, view.action_mask, view.action_entity, view.alive
+        _fill_views(flat, self.layout, self._allies, self._enemies, *filled)
         return view
 
     def state(self, flat: np.ndarray) -> np.ndarray:

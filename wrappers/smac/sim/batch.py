@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...contract import Moment, State, Step
+from ...contract import Moment, StateFeatures, Step
 from ..entities import EntityFormat
 from ..layout import NO_OP
 from .battles import Battles, Flat
@@ -12,7 +12,7 @@ from .battles import Battles, Flat
 
 class SimBatch:
     def __init__(self, form: EntityFormat, size: int, sum_rewards: bool, max_steps: int | None) -> None:
-        self.form, self.size, self.sum_rewards = form, size, sum_rewards
+        self.form, self.spec, self.size, self.sum_rewards = form, form.spec, size, sum_rewards
         self.scenario = replace(form.scenario, limit=min(form.scenario.limit, max_steps or form.scenario.limit))
 
     def reset(self, seeds: np.ndarray) -> Moment:
@@ -22,7 +22,7 @@ class SimBatch:
 
     def step(self, actions: np.ndarray) -> Step:
         alive = ~self.masks[..., NO_OP]
-        actions = np.where(alive, actions, NO_OP)
+        actions = np.where(alive, actions[..., 0].astype(np.int64), NO_OP)
         if not np.take_along_axis(self.masks, actions[..., None], 2).all():
             raise ValueError("a policy chose an action that its mask forbids")
         self.battles.step(actions)
@@ -32,7 +32,7 @@ class SimBatch:
         won = np.where(done, outcomes["won"], np.nan)
         final = self._moment(self.battles.observe(truncated)) if truncated.any() else None
         self.battles.restart(done)
-        return Step(self._now(), reward, done, truncated, won, final)
+        return Step(self._now(), reward, done, done, truncated, won, np.repeat(done[:, None], alive.shape[1], 1), final)
 
     def close(self) -> None:
         """The simulator holds nothing but memory."""
@@ -43,5 +43,5 @@ class SimBatch:
         return self._moment(flat)
 
     def _moment(self, flat: Flat) -> Moment:
-        no_features = np.zeros((len(flat.states), 0), np.float32)
-        return Moment(self.form.view(flat.observations, flat.masks), State(no_features, self.form.state(flat.states)))
+        state = StateFeatures().blank(len(flat.states), 0)._replace(rows=self.form.state(flat.states))
+        return Moment(self.form.view(flat.observations, flat.masks), state)

@@ -1,12 +1,13 @@
-"""A team's spaces as plain JSON data, so that a checkpoint can play without its environment."""
+"""The agents' spaces as plain JSON data, so that a checkpoint can play without its environment."""
 
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from .errors import UsageError
-from .spaces import AgentSpaces, TeamSpaces
+from ..contract import Features
+from ..roster import Roster
+from .agent import AgentSpaces
 
 
 def _bound(values: np.ndarray) -> Any:
@@ -21,17 +22,15 @@ def _describe(space: spaces.Space) -> dict[str, Any]:
         case spaces.Discrete():
             return {"kind": "discrete", "n": int(space.n), "start": int(space.start)}
         case spaces.MultiDiscrete():
-            return {"kind": "multi_discrete", "n": space.nvec.tolist(), "start": space.start.tolist()}
+            dtype = {"dtype": str(space.dtype)}
+            return {"kind": "multi_discrete", "n": space.nvec.tolist(), "start": space.start.tolist(), **dtype}
         case spaces.MultiBinary():
             return {"kind": "multi_binary", "shape": space.shape}
         case spaces.Tuple():
             return {"kind": "tuple", "parts": [_describe(part) for part in space.spaces]}
         case spaces.Dict():
             return {"kind": "dict", "parts": [[key, _describe(part)] for key, part in space.spaces.items()]}
-    raise UsageError(
-        f"observation space {space} is not supported: "
-        "use Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them"
-    )
+    raise TypeError(f"{space} has no description")
 
 
 def _rebuild(data: dict[str, Any]) -> spaces.Space:
@@ -42,7 +41,7 @@ def _rebuild(data: dict[str, Any]) -> spaces.Space:
         case "discrete":
             return spaces.Discrete(data["n"], start=data["start"])
         case "multi_discrete":
-            return spaces.MultiDiscrete(data["n"], start=data["start"])
+            return spaces.MultiDiscrete(data["n"], data["dtype"], start=data["start"])
         case "multi_binary":
             return spaces.MultiBinary(data["shape"])
         case "tuple":
@@ -52,18 +51,21 @@ def _rebuild(data: dict[str, Any]) -> spaces.Space:
     raise ValueError(f"unknown kind of space {data['kind']!r}")
 
 
-def describe_team(team: TeamSpaces) -> dict[str, Any]:
+def describe_roster(roster: Roster) -> dict[str, Any]:
     """Agent ids become text, and spaces that several agents share are listed once."""
     distinct: list[list[dict[str, Any]]] = []
     agents = []
-    for agent, member in team.members.items():
+    for agent, member in roster.members.items():
         pair = [_describe(member.observation), _describe(member.action)]
         if pair not in distinct:
             distinct.append(pair)
         agents.append([str(agent), distinct.index(pair)])
-    return {"spaces": distinct, "agents": agents}
+    room = None if roster.listed else [roster.room[team] for team in sorted(roster.room)]
+    return {"spaces": distinct, "agents": agents, "teams": roster.teams, "turn_based": roster.turn_based, "room": room}
 
 
-def rebuild_team(data: dict[str, Any]) -> TeamSpaces:
+def rebuild_roster(data: dict[str, Any], features: Features) -> Roster:
     distinct = [AgentSpaces(*map(_rebuild, pair)) for pair in data["spaces"]]
-    return TeamSpaces({agent: distinct[index] for agent, index in data["agents"]})
+    members = {agent: distinct[index] for agent, index in data["agents"]}
+    roster = Roster(members, data["teams"], turn_based=data["turn_based"], room=data["room"])
+    return roster if roster.listed else roster.padded(features)

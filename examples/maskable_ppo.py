@@ -1,0 +1,26 @@
+"""sb3-contrib's MaskablePPO on the simulator's 3m, with one policy shared by the agents. Needs pettingtimat[sb3]."""
+
+import numpy as np
+from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.utils import get_action_masks
+
+import pettingtimat as pt
+
+
+def win_rate(model: MaskablePPO, episodes: int = 100) -> float:
+    envs, verdicts = pt.vec_env(pt.make("smacsim/3m", flat=True), copies=1, seed=1000), []
+    observations = envs.reset()
+    while len(verdicts) < episodes:
+        actions, _ = model.predict(observations, action_masks=get_action_masks(envs), deterministic=True)
+        observations, _, done, infos = envs.step(actions)
+        if done.all():
+            verdicts.append(any(info.get("battle_won") for info in infos))
+    return float(np.mean(verdicts))
+
+
+if __name__ == "__main__":
+    envs = pt.vec_env(pt.make("smacsim/3m", flat=True), copies=16)
+    model = MaskablePPO("MlpPolicy", envs, n_steps=64, batch_size=512, n_epochs=5, learning_rate=2e-3, seed=0)
+    print(f"simulator win rate before: {win_rate(model):.2f}")
+    model.learn(120_000)  # SB3 counts a step for each agent
+    print(f"after: {win_rate(model):.2f}")

@@ -1,0 +1,1 @@
+"""Between PettingZoo and the interfaces of Gymnasium and Stable-Baselines3."""

@@ -1,0 +1,85 @@
+"""Any environment as a Stable-Baselines3 `VecEnv`, through SuperSuit."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..errors import UsageError
+from ..task import EnvLike, Task
+from .uniform import UniformEnv
+
+try:
+    from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+    from supersuit.vector import ConcatVecEnv, MarkovVectorEnv
+except ModuleNotFoundError as error:
+    raise UsageError(f"vec_env needs {error.name}: pip install supersuit sb3-contrib") from error
+
+
+def vec_env(env: EnvLike, copies: int | None = None, *, seed: int | None = None) -> "AgentsVecEnv":
+    """`copies` of `env`, by default 8, with each agent as one of SB3's environments and with its own reward."""
+    task = Task(env)
+    if copies is not None and not (isinstance(copies, int | np.integer) and copies >= 1):
+        raise UsageError(f"copies must be a whole number of at least 1, not {copies!r}")
+    if task.new is None and (copies or 1) > 1:
+        raise UsageError("this instance can't be copied: for several copies, give a function that builds it")
+    envs = [task.new() for _ in range(copies or 8)] if task.new else [task.sample]
+    vector = AgentsVecEnv([UniformEnv(each, task.roster) for each in envs], owned=task.new is not None)
+    if seed is not None:
+        vector.seed(seed)
+    return vector
+
+
+class AgentsVecEnv(VecEnv):
+    """SuperSuit's own SB3 wrapper has no seeds, masks or time-outs, so this one stands in for it."""
+
+    def __init__(self, envs: Sequence[UniformEnv], owned: bool) -> None:
+        self.envs, self._owned = envs, owned
+        self._vector = ConcatVecEnv([partial(MarkovVectorEnv, env) for env in envs])
+        self._seats = len(envs[0].possible_agents)
+        super().__init__(self._vector.num_envs, self._vector.observation_space, self._vector.action_space)
+
+    def reset(self) -> np.ndarray:
+        observations, self.reset_infos = self._vector.reset(seed=self._seeds[0])
+        self._reset_seeds()
+        self._masks = [info["action_mask"] for info in self.reset_infos]
+        return observations
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, terminations, truncations, infos = self._vector.step(self._actions)
+        self._masks = [info["action_mask"] for info in infos]  # after an episode, SuperSuit gives the next one's
+        for info, truncated in zip(infos, truncations, strict=True):
+            info["TimeLimit.truncated"] = bool(truncated)
+        return observations, rewards, (terminations | truncations).astype(bool), infos
+
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+        if method_name == "action_masks":
+            return [self._masks[index].astype(bool) for index in self._get_indices(indices)]
+        return [method(*args, **kwargs) for method in self.get_attr(method_name, indices)]
+
+    def has_attr(self, attr_name: str) -> bool:
+        return attr_name == "action_masks" or super().has_attr(attr_name)
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(env if attr_name == "render_mode" else env.env, attr_name) for env in self._envs_of(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        for env in self._envs_of(indices):
+            setattr(env.env, attr_name, value)
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+    def get_images(self) -> list[np.ndarray | None]:
+        return [env.render() for env in self.envs]
+
+    def close(self) -> None:
+        if self._owned:
+            self._vector.close()
+
+    def _envs_of(self, indices: VecEnvIndices) -> list[UniformEnv]:
+        return [self.envs[index // self._seats] for index in self._get_indices(indices)]

@@ -1,0 +1,134 @@
+"""Any environment as one with fixed agents and one space for all, which is what other libraries need."""
+
+from collections.abc import Hashable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+from ..contract import View
+from ..driver import Driver, Env, Turn
+from ..roster import Roster
+from ..seating import Seating
+
+
+class UniformEnv(ParallelEnv):
+    """Each seat of `roster` is an agent, in play from the start of an episode to its end. `docs/ecosystem.md` has more.
+
+    A seat that is empty sees zeros and earns nothing. Only its first action is legal, as for one that is waiting
+    for its turn. `infos[seat]["action_mask"]` is flat, and an action that it forbids becomes the first legal one.
+    """
+
+    def __init__(self, env: Env, roster: Roster) -> None:
+        self.env, self.render_mode = env, getattr(env, "render_mode", None)
+        self.metadata = {"name": "uniform", "render_modes": [], **getattr(env, "metadata", {})}
+        self._roster, self._driver = roster.in_copy(env), Driver(env)
+        self._seating, self._spaces_of = Seating(self._roster), partial(self._roster.spaces_in, env)
+        self.possible_agents = list(range(len(roster.seats)))
+        self.agents: list[int] = []
+        self._places = tuple(np.array([seat[:2] for seat in roster.seats]).T)
+        self._choices, self._controls = roster.spec.features.choices, roster.spec.features.controls
+        members = list(roster.members.values())
+        first = members[0].observation
+        shared = roster.listed and all(member.observation == first for member in members)
+        self._box = first if shared and isinstance(first, spaces.Box) else None  # then it is passed on as it is
+        size = self._flat(roster.spec.blank(1)).shape[1]
+        self._observation_space = self._box or spaces.Box(-np.inf, np.inf, (size,), np.float32)
+        # Trailing options that no agent has are left out of the action space.
+        self._options = np.zeros((self._choices, roster.spec.actions), bool)
+        self._options[:, 0] = True
+        for member in members:
+            self._options[: len(member.actions.counts), : member.actions.widest] |= member.actions.options
+        self._options |= not roster.listed
+        self._scored = bool(self._controls and self._options[:, 1:].any())
+        self._action_space = self._shared_action_space()
+
+    def _shared_action_space(self) -> spaces.Space:
+        if self._controls:  # a Box has no room for choices, so each option gets a score
+            return spaces.Box(-1, 1, (self._controls + self._scored * int(self._options.sum()),), np.float32)
+        counts = self._options.sum(1)
+        return spaces.Discrete(counts[0]) if len(counts) == 1 else spaces.MultiDiscrete(counts)
+
+    def observation_space(self, agent: int) -> spaces.Space:
+        return self._observation_space
+
+    def action_space(self, agent: int) -> spaces.Space:
+        return self._action_space
+
+    def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
+        self._seating.update([], self._spaces_of)
+        turn = self._driver.reset(seed)
+        self._seating.update(turn.present, self._spaces_of)
+        self.agents = list(self.possible_agents)
+        return self._observe(turn, turn.present, dict(self._seating.numbers))
+
+    def step(self, actions: dict[int, Any]) -> tuple[dict, dict, dict, dict, dict]:
+        seating, numbers = self._seating, dict(self._seating.numbers)
+        turn = self._driver.step(seating.read(self._joint(actions), self._acting))
+        over = not turn.playing
+        if not over:
+            seating.update(turn.present, self._spaces_of)
+        numbers = (self._roster.homes if self._roster.listed else {}) | numbers | seating.numbers
+        self.rewards = turn.rewards
+        rewards = dict.fromkeys(self.possible_agents, 0.0)
+        for agent, reward in turn.rewards.items():
+            rewards[numbers[agent]] += reward
+        cut_off = [agent for agent in turn.cut_off if over and agent in seating.numbers]
+        truncated = {numbers[agent] for agent in cut_off}
+        seen, infos = self._observe(turn, list(seating.numbers), numbers)
+        terminations = {seat: over and seat not in truncated for seat in self.possible_agents}
+        truncations = {seat: seat in truncated for seat in self.possible_agents}
+        self.agents = [] if over else self.agents
+        return seen, rewards, terminations, truncations, infos
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _joint(self, actions: dict[int, Any]) -> np.ndarray:
+        """(rows, slots, K + C), as `Seating` reads them."""
+        given = np.array([np.ravel(actions[seat]) for seat in self.possible_agents], np.float64)
+        scores = np.zeros(self._legal.shape)
+        if self._scored:
+            scores[:, self._options] = given[:, self._controls :]
+        elif not self._controls:
+            scores[:] = np.arange(scores.shape[-1]) == given[..., None]
+        choices = np.where(self._legal, scores, -np.inf).argmax(-1)
+        controls = np.arctanh(given[:, : self._controls].clip(-1 + 1e-9, 1 - 1e-9))
+        spec = self._roster.spec
+        joint = np.zeros((len(spec.teams), spec.agents, self._choices + self._controls))
+        joint[self._places] = np.concatenate([choices, controls], 1)
+        return joint
+
+    def _observe(self, turn: Turn, shown: list[Hashable], numbers: dict[Hashable, int]) -> tuple[dict, dict]:
+        seating, view = self._seating, self._roster.spec.blank(1)
+        self._acting = list(turn.seen)
+        seen = self._driver.look([agent for agent in shown if agent not in turn.seen]) | turn.seen
+        seating.write(view, 0, seen, turn.infos)
+        seating.check(view, slice(None))
+        self._legal = view.action_mask[self._places].reshape(len(self.possible_agents), self._choices, -1)
+        idle = np.setdiff1d(self.possible_agents, [seating.numbers[agent] for agent in turn.seen])
+        self._legal[idle] = np.arange(self._legal.shape[-1]) == 0
+        if box := self._box:
+            each = np.repeat(np.zeros_like(box.low).clip(box.low, box.high)[None], len(self._legal), 0)
+            for agent, value in seen.items():
+                each[seating.numbers[agent]] = np.reshape(seating.spaces[agent].bare(value), box.shape)
+        else:
+            each = self._flat(view)
+        infos: dict[int, dict] = {seat: {} for seat in self.possible_agents}
+        for agent, seat in numbers.items():
+            infos[seat] = {**(turn.infos.get(agent) or {}), "agent": agent}
+        for seat, mask in enumerate(self._legal[:, self._options].astype(np.int8)):
+            infos[seat]["action_mask"] = mask
+        return dict(enumerate(each)), infos
+
+    def _flat(self, view: View[np.ndarray]) -> np.ndarray:
+        """(seats, features), ending in a one-hot of the seat if it is taken."""
+        pictures = view.pictures / 255 if view.pictures.dtype == np.uint8 else view.pictures
+        taken = (part[self._places] for part in (view.own, pictures, view.entities, view.entity_mask))
+        parts = [part.reshape(len(part), -1) for part in taken]
+        return np.concatenate([*parts, np.diag(view.alive[self._places])], 1, dtype=np.float32)

@@ -1,0 +1,114 @@
+"""Stepping a parallel or a turn-based environment, with one kind of result."""
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from pettingzoo import AECEnv, ParallelEnv
+
+from .errors import UsageError
+
+Env: TypeAlias = ParallelEnv | AECEnv  # the AEC ones are turn-based: any other is made parallel
+
+
+class Turn(NamedTuple):
+    """What a reset or a step led to. Observations are the environment's own objects, good until its next step."""
+
+    present: list[Hashable]  # the environment's `agents`
+    playing: list[Hashable]  # those that are neither terminated nor truncated; with none, the episode is over
+    seen: dict[Hashable, Any]  # the observations of those that act next
+    infos: Mapping
+    rewards: dict[Hashable, float]
+    cut_off: list[Hashable]  # those that were truncated and not terminated
+
+
+class Driver:
+    def __init__(self, env: Env) -> None:
+        self.env, self.turn_based = env, is_turn_based(env)
+        self._listed = set(listed_agents(env))
+        self._inner = env.unwrapped if isinstance(env.unwrapped, Env) and env.unwrapped is not env else None
+        self.observations: Mapping = {}
+
+    def reset(self, seed: int | None) -> Turn:
+        first = self.env.reset(seed=seed)
+        if not getattr(self.env, "agents", None):
+            raise UsageError("the environment has no agents after reset(): set self.agents to a list of them there")
+        if self.turn_based:
+            return self._next_turn({})
+        if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[0], Mapping)):
+            raise UsageError(
+                f"reset() must return (observations, infos), two dicts by agent, not a {type(first).__name__}"
+            )
+        self.observations, agents = first[0], list(self.env.agents)
+        return Turn(agents, agents, self._seen(agents), first[1] or {}, {}, [])
+
+    def step(self, actions: dict[Hashable, Any]) -> Turn:
+        env = self.env
+        if self.turn_based:
+            env.step(actions[env.agent_selection])
+            return self._next_turn(_numbers(env.rewards, env.agents, self._listed))
+        before = list(env.agents)
+        result = env.step(actions)
+        if not (isinstance(result, tuple) and len(result) == 5 and all(hasattr(part, "get") for part in result[:4])):
+            raise UsageError("step() must return five dicts: observations, rewards, terminations, truncations, infos")
+        self.observations, rewards, terminations, truncations, infos = result
+        present = list(env.agents)
+        playing = [agent for agent in present if not (terminations.get(agent) or truncations.get(agent))]
+        if getattr(self._inner, "agents", None) == []:  # SuperSuit's black_death_v3 hides the end
+            playing = []
+        cut_off = [agent for agent in before if truncations.get(agent) and not terminations.get(agent)]
+        seen = self._seen(present) if playing else {}
+        return Turn(present, playing, seen, infos or {}, _numbers(rewards, before + present, self._listed), cut_off)
+
+    def look(self, agents: list[Hashable]) -> dict[Hashable, Any]:
+        """The latest observations of those `agents` that have one, whether they act next or not."""
+        if self.turn_based:
+            latest = {agent: self.env.observe(agent) for agent in agents if agent in self.env.agents}
+            return latest | {agent: self.observations[agent] for agent in agents if agent in self.observations}
+        return {agent: self.observations[agent] for agent in agents if agent in self.observations}
+
+    def _seen(self, agents: list[Hashable]) -> dict[Hashable, Any]:
+        try:
+            return {agent: self.observations[agent] for agent in agents}
+        except KeyError as error:
+            raise UsageError(
+                f"{error} is in env.agents but has no observation: give it one, or take it out of env.agents"
+            ) from error
+
+    def _next_turn(self, rewards: dict[Hashable, float]) -> Turn:
+        env = self.env
+        infos = dict(env.infos)
+        cut_off = [agent for agent in env.agents if env.truncations[agent] and not env.terminations[agent]]
+        self.observations = {agent: env.observe(agent) for agent in cut_off}  # they are about to be removed
+        while (playing := self._playing()) and env.agent_selection not in playing:
+            env.step(None)
+        seen = {env.agent_selection: env.observe(env.agent_selection)} if playing else {}
+        return Turn(playing, playing, seen, infos | env.infos, rewards, cut_off)
+
+    def _playing(self) -> list[Hashable]:
+        env = self.env
+        return [agent for agent in env.agents if not (env.terminations[agent] or env.truncations[agent])]
+
+
+def is_turn_based(env: Env) -> bool:
+    return isinstance(env, AECEnv)
+
+
+def listed_agents(env: Env) -> list[Hashable]:
+    return list(getattr(env, "possible_agents", None) or [])
+
+
+def _numbers(rewards: Mapping, present: list[Hashable], listed: set[Hashable]) -> dict[Hashable, float]:
+    """Without keys that name no agent."""
+    try:
+        numbers = {
+            agent: float(np.asarray(reward).item())
+            for agent, reward in rewards.items()
+            if agent in listed or agent in present
+        }
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"each agent's reward must be one number, but the environment gave {dict(rewards)}") from error
+    if not math.isfinite(sum(numbers.values())):
+        raise UsageError(f"the environment gave rewards that are not finite: {numbers}")
+    return numbers

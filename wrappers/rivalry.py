@@ -1,0 +1,98 @@
+"""Noticing that agents' rewards are opposed, so that their mean would be nothing worth learning."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from .errors import UsageError
+from .teams import EACH, stem, written
+
+Rewards: TypeAlias = Mapping[Hashable, float]
+Pair: TypeAlias = tuple[Hashable, Hashable]
+ENOUGH_CLASHES = 8  # independent rewards of 1 or -1 cancel this often running once in 256 times
+_STRETCH = 30  # rewards are summed over this many steps, so that being paid in turns is no opposition
+_WATCHED_STEPS, _MOST_AGENTS = 2048, 128
+
+
+def cancelling(steps: Sequence[Rewards], least: int = ENOUGH_CLASHES) -> list[Pair]:
+    """Pairs whose rewards nearly cancel in the steps that pay both, of which there are at `least` so many."""
+    agents, table = _table(steps)
+    table = np.nan_to_num(table)
+    paid = (table != 0).astype(float)
+    squares = np.square(table).T @ paid
+    return _pairs(agents, (paid.T @ paid >= least) & (2 * table.T @ table < -0.8 * (squares + squares.T)))
+
+
+def opposed(episodes: Sequence[Sequence[Rewards]]) -> list[Pair]:
+    """Pairs whose rewards cancel, or rise and fall against each other, in episodes of random play."""
+    steps = [rewards for episode in episodes for rewards in episode]
+    agents, table = _table(steps)
+    firsts, start = [], 0
+    for episode in episodes:
+        firsts += range(start, start + len(episode), _STRETCH)
+        start += len(episode)
+    if not agents:
+        return []
+    sums = np.add.reduceat(table, firsts)
+    there = (~np.isnan(sums)).astype(float)
+    sums = np.nan_to_num(sums)
+    count, total = np.maximum(there.T @ there, 1), sums.T @ there
+    squares = np.square(sums).T @ there
+    covariance, variance = sums.T @ sums - total * total.T / count, squares - total**2 / count
+    varies = (variance > 1e-9 * squares) & (variance > 1e-9 * squares).T
+    certain = varies & (covariance * np.sqrt(count) < -4 * np.sqrt(np.abs(variance * variance.T)))
+    # Foragers take food from each other and still add to the total, so without penalties it must be constant.
+    penalised = (table < 0).any(0)
+    share = np.where(penalised[:, None] | penalised, 0.35, 0.9)
+    return cancelling(steps) + _pairs(agents, certain & (2 * covariance < -share * (variance + variance.T)))
+
+
+def suggested_teams(pairs: Sequence[Pair], agents: Sequence[Hashable]) -> str:
+    """Agents of one name stay together, unless they oppose each other."""
+    rivals = {frozenset(map(stem, pair)) for pair in pairs}
+    if any(len(stems) == 1 for stems in rivals):
+        return EACH
+    teams: list[list[str]] = []
+    for name in dict.fromkeys(map(stem, agents)):
+        friendly = [team for team in teams if not any(frozenset((name, other)) in rivals for other in team)]
+        if friendly:
+            friendly[0].append(name)
+        else:
+            teams.append([name])
+    return written(teams)
+
+
+def refusal(pairs: Sequence[Pair], agents: Sequence[Hashable]) -> UsageError:
+    teams = suggested_teams(pairs, agents)
+    return UsageError(
+        f"the rewards of {pairs[0][0]!r} and {pairs[0][1]!r} are opposed, and TIMAT would train on their mean: "
+        f"split the agents with --teams {teams} (in Python, teams={teams!r}), or use --teams all if they do cooperate"
+    )
+
+
+class RivalryWatch:
+    """For rewards too rare to show in a short survey, such as a checkmate."""
+
+    def __init__(self) -> None:
+        self._steps: list[Rewards] = []
+
+    def add(self, rewards: Rewards) -> None:
+        if len(self._steps) == _WATCHED_STEPS or sum(map(bool, rewards.values())) < 2:
+            return
+        self._steps.append(rewards)
+        # Twice the usual evidence, since it is looked at again and again.
+        if len(self._steps).bit_count() == 1 and (pairs := cancelling(self._steps, 2 * ENOUGH_CLASHES)):
+            raise refusal(pairs, _table(self._steps)[0])
+
+
+def _table(steps: Sequence[Rewards]) -> tuple[list[Hashable], np.ndarray]:
+    """(steps, agents), with NaN for the absent. Of very many agents, an even sample."""
+    agents = list(dict.fromkeys(agent for rewards in steps for agent in rewards))
+    agents = agents[:: len(agents) // _MOST_AGENTS + 1]
+    cells = [[rewards.get(agent, np.nan) for agent in agents] for rewards in steps]
+    return agents, np.array(cells, float).reshape(len(steps), len(agents))
+
+
+def _pairs(agents: list[Hashable], chosen: np.ndarray) -> list[Pair]:
+    return [(agents[first], agents[second]) for first, second in np.argwhere(np.triu(chosen, 1))]

@@ -1,0 +1,1 @@
+"""Any Gymnasium space, read as padded numbers."""

@@ -1,0 +1,113 @@
+"""Any action space, as choices among a few options and continuous controls."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ..errors import UsageError
+from .leaves import Leaf, at, leaves, nested
+
+MAX_OPTIONS = 100_000
+
+
+class Actions:
+    """`declared_mask` is the space of the action mask, if the observation has one."""
+
+    def __init__(self, space: spaces.Space, declared_mask: spaces.Space | None = None) -> None:
+        self.space, self._leaves = space, list(leaves(space))
+        self._counts = [_option_counts(leaf) for _, leaf in self._leaves]
+        self.counts = np.concatenate([np.zeros(0, np.int64), *self._counts])  # the options of each choice
+        self.controls = sum(leaf.low.size for _, leaf in self._leaves if isinstance(leaf, spaces.Box))
+        self.widest = int(self.counts.max(initial=1))
+        if max(self.widest * len(self.counts), self.controls) > MAX_OPTIONS:
+            raise UsageError(f"{space} has over {MAX_OPTIONS:,} options: split it into a MultiDiscrete of small parts")
+        self.options = np.arange(self.widest) < self.counts[:, None]
+        self._start = int(space.start) if isinstance(space, spaces.Discrete) else None
+        self._flags_permit = isinstance(declared_mask, spaces.MultiBinary) or (
+            isinstance(declared_mask, spaces.Box) and declared_mask.high.max() < 2
+        )
+
+    def legal(self, mask: Any) -> np.ndarray:
+        """(choices, widest) bool. An agent with no legal option must still send one, so it may send any."""
+        if mask is None or not len(self.counts):
+            return self.options
+        if self._start is not None:
+            allowed = np.asarray(mask, bool).reshape(self.options.shape)
+            return allowed if allowed.any() else self.options
+        legal = np.zeros_like(self.options)
+        legal[self.options] = self._flat_mask(mask)
+        return np.where(legal.any(1, keepdims=True), legal, self.options)
+
+    def read(self, choices: np.ndarray, controls: np.ndarray) -> Any:
+        """An element of the space. Either array may be padded."""
+        if self._start is not None:
+            return int(choices[0]) + self._start
+        return nested(self.space, self._values(choices, controls))
+
+    def random(self, mask: Any, rng: np.random.Generator) -> Any:
+        """A legal action, drawn uniformly where the space is bounded."""
+        legal = self.legal(mask)
+        return self.read((rng.random(legal.shape) + legal).argmax(1), rng.logistic(size=self.controls) / 2)
+
+    def _values(self, choices: np.ndarray, controls: np.ndarray) -> Iterator[Any]:
+        for (_, leaf), counts in zip(self._leaves, self._counts, strict=True):
+            if isinstance(leaf, spaces.Box):
+                mine, controls = controls[: leaf.low.size], controls[leaf.low.size :]
+                yield _within(leaf, mine.reshape(leaf.shape).astype(np.float64))
+            else:
+                mine, choices = choices[: len(counts)], choices[len(counts) :]
+                chosen = np.asarray(mine.reshape(leaf.shape or ()) + getattr(leaf, "start", 0), leaf.dtype)
+                yield chosen.item() if isinstance(leaf, spaces.Discrete) else chosen
+
+    def _flat_mask(self, mask: Any) -> np.ndarray:
+        """A flag for each option. `mask` is nested like the space, as Gymnasium has it, or flat, as SB3 has it."""
+        if not isinstance(self.space, Leaf) and not isinstance(mask, Mapping | tuple):
+            given = _joined(mask)
+            if given.size == self.counts.sum():
+                return given
+        flags = []
+        for (path, leaf), counts in zip(self._leaves, self._counts, strict=True):
+            if len(counts):
+                flags.append(self._leaf_mask(leaf, counts, at(mask, path)))
+        return np.concatenate(flags)
+
+    def _leaf_mask(self, leaf: Leaf, counts: np.ndarray, mask: Any) -> np.ndarray:
+        given = np.ones(counts.sum()) if mask is None else _joined(mask)
+        if given.size == counts.sum():
+            return given
+        if isinstance(leaf, spaces.MultiBinary) and given.size == len(counts):
+            # To Gymnasium, 0 and 1 fix a bit and 2 frees it. A mask that can't hold 2 says which may be set.
+            return np.stack([(given != 1) | self._flags_permit, given != 0], 1).ravel()
+        if given.size == len(counts) * counts.max():
+            return given.reshape(len(counts), -1)[np.arange(counts.max()) < counts[:, None]]
+        raise ValueError(f"the action mask has {given.size} values, and {leaf} takes {counts.sum()}")
+
+
+def _option_counts(leaf: Leaf) -> np.ndarray:
+    match leaf:
+        case spaces.Discrete():
+            return np.array([leaf.n], np.int64)
+        case spaces.MultiDiscrete():
+            return leaf.nvec.ravel().astype(np.int64)
+        case spaces.MultiBinary():
+            return np.full(spaces.flatdim(leaf), 2)
+    return np.zeros(0, np.int64)
+
+
+def _joined(mask: Any) -> np.ndarray:
+    ragged = isinstance(mask, tuple | list) and len(mask) and not np.isscalar(mask[0])
+    return np.concatenate([_joined(part) for part in mask]) if ragged else np.ravel(mask)
+
+
+def _within(box: spaces.Box, controls: np.ndarray) -> np.ndarray:
+    """Map unbounded `controls` one to one into `box`, which leaves every ratio of probabilities as it was."""
+    whole = not np.issubdtype(box.dtype, np.floating)  # type: ignore[arg-type]
+    # Some environments write "no bound" as the largest number of their type.
+    above, below = box.bounded_above & (box.high < 1e9), box.bounded_below & (box.low > -1e9)
+    low, high = np.where(below, box.low - whole / 2, 0), np.where(above, box.high + whole / 2, 0)
+    beyond = np.logaddexp(0, controls)
+    one_sided = np.where(below, low + beyond, np.where(above, high - beyond, controls))
+    values = np.where(above & below, low + (high - low) * (np.tanh(controls) + 1) / 2, one_sided)
+    return np.asarray(np.clip(values.round() if whole else values, box.low, box.high), box.dtype)
