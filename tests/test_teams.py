@@ -59,6 +59,7 @@ def test_teams_that_do_not_fit_say_why(teams, message):
         ("mpe/simple_adversary", "adversary,agent"),
         ("mpe/simple_push", "adversary,agent"),
         ("mpe/simple_crypto", r"eve,bob\+alice"),
+        ("mpe/simple_world_comm", r"leadadversary\+adversary,agent"),
         ("classic/rps", "each"),
         ("classic/tictactoe", "each"),
     ],

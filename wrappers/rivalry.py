@@ -15,16 +15,18 @@ _STRETCH = 30  # rewards are summed over this many steps, so that being paid in 
 _WATCHED_STEPS, _MOST_AGENTS = 2048, 128
 
 
-def cancelling(steps: Sequence[Rewards], least: int = ENOUGH_CLASHES) -> list[Pair]:
-    """Pairs whose rewards nearly cancel in the steps that pay both, of which there are at `least` so many."""
+def cancelling(steps: Sequence[Rewards], least: int) -> list[Pair]:
+    """Pairs whose rewards nearly cancel in the steps that are large for both, of which there are at `least` so many."""
     agents, table = _table(steps)
     table = np.nan_to_num(table)
-    paid = (table != 0).astype(float)
+    # Small rewards are mostly shaping, which would drown a catch or a win.
+    paid = (np.square(table) * len(table) > 0.999 * np.square(table).sum(0)).astype(float)
+    table *= paid
     squares = np.square(table).T @ paid
     return _pairs(agents, (paid.T @ paid >= least) & (2 * table.T @ table < -0.8 * (squares + squares.T)))
 
 
-def opposed(episodes: Sequence[Sequence[Rewards]]) -> list[Pair]:
+def opposed(episodes: Sequence[Sequence[Rewards]], clashes: int = ENOUGH_CLASHES) -> list[Pair]:
     """Pairs whose rewards cancel, or rise and fall against each other, in episodes of random play."""
     steps = [rewards for episode in episodes for rewards in episode]
     agents, table = _table(steps)
@@ -45,7 +47,7 @@ def opposed(episodes: Sequence[Sequence[Rewards]]) -> list[Pair]:
     # Foragers take food from each other and still add to the total, so without penalties it must be constant.
     penalised = (table < 0).any(0)
     share = np.where(penalised[:, None] | penalised, 0.35, 0.9)
-    return cancelling(steps) + _pairs(agents, certain & (2 * covariance < -share * (variance + variance.T)))
+    return cancelling(steps, clashes) + _pairs(agents, certain & (2 * covariance < -share * (variance + variance.T)))
 
 
 def suggested_teams(pairs: Sequence[Pair], agents: Sequence[Hashable]) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .contract import Features
 from .driver import Driver, Env, Turn, is_turn_based, listed_agents
-from .rivalry import Pair, Rewards, cancelling, opposed
+from .rivalry import ENOUGH_CLASHES, Pair, Rewards, cancelling, opposed
 from .roster import Roster, largest, spaces_of
 from .seating import misfit
 from .spaces.agent import MISFIT, AgentSpaces
@@ -89,6 +89,8 @@ def survey(env: Env) -> Findings:
     """Play at random, from a fixed seed, for up to `ROUNDS` actions of each agent; or longer, on a hint of rivalry."""
     found, listed = Findings(), listed_agents(env)
     episodes: list[list[Rewards]] = []
+    # Players who take turns are seldom paid in the same step, unless one has beaten the other.
+    clashes = 2 if is_turn_based(env) else ENOUGH_CLASHES
     ends: set[int | None] = set()
     rounds, budget, shared, paid = 0.0, ROUNDS, True, len(listed) == 1
     for turn, spaces, starts in random_play(env):
@@ -108,10 +110,10 @@ def survey(env: Env) -> Findings:
             break
         if rounds >= budget:
             steps = [rewards for episode in episodes for rewards in episode]
-            if budget >= 5 * ROUNDS or cancelling(steps) or not cancelling(steps, least=1):
+            if budget >= 5 * ROUNDS or cancelling(steps, clashes) or not cancelling(steps, 1):
                 break
             budget += ROUNDS
-    found.rivals, found.time_limit = opposed(episodes), ends.pop() if len(ends) == 1 else None
+    found.rivals, found.time_limit = opposed(episodes, clashes), ends.pop() if len(ends) == 1 else None
     return found
 
 
