@@ -11,7 +11,7 @@ demo: $(INSTALLED)
 	$(BIN)/pettingtimat watch runs/demo --gif runs/demo/battle.gif
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 # mypy can't follow wrappers/ to pettingtimat.wrappers, so it reads a copy in the installed layout.
 lint: $(INSTALLED)

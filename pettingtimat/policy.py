@@ -14,11 +14,10 @@ from .settings import ModelSettings, TeamSettings
 from .storage import read_tensors, write_tensors
 from .team import Team
 from .wrappers.contract import Features, StateFeatures, TeamSpec
-from .wrappers.driver import listed_agents
 from .wrappers.errors import UsageError, unknown
 from .wrappers.names import as_pettingzoo
 from .wrappers.recipe import Recipe
-from .wrappers.roster import Roster
+from .wrappers.roster import Roster, is_listed
 from .wrappers.spaces.as_json import describe_roster, rebuild_roster
 from .wrappers.task import EnvLike, Task
 from .wrappers.teams import Teams
@@ -56,9 +55,14 @@ class TIMAT(Network):
     def teams(self) -> Teams | None:
         return self.described_roster["teams"]
 
+    @property
+    def _is_listed(self) -> bool:
+        """If not, its sizes have room to spare, and every environment's agents are found by playing."""
+        return self.described_roster["room"] is None
+
     def fitted(self, env: EnvLike | Task, teams: Teams | None = None) -> Task:
         """`env` as this policy reads it, in `teams` or else in the policy's own."""
-        task = Task.of(env).split(teams or self.teams, self.features)
+        task = Task.of(env).split(teams or self.teams, self.features, listed=self._is_listed)
         self._check_fit(task.roster.spec)
         return task
 
@@ -83,7 +87,7 @@ class TIMAT(Network):
         if isinstance(env, str) or callable(env):
             return Team(self, self.fitted(env).roster, None, seed, self.masks_in_infos)
         playing = None if env is None else as_pettingzoo(env, "the environment")
-        if playing is not None and listed_agents(playing):
+        if playing is not None and self._is_listed and is_listed(playing):
             roster = Roster.of(playing, self.teams)
             self._check_fit(roster.spec)
         else:  # finding its agents would take resetting it

@@ -120,8 +120,11 @@ class HappoSettings(EnvSettings, TrainerSettings):
     gae_lambda: float = setting(0.8, "GAE's trade between bias and variance", 0, 1)
     clip: float = setting(0.2, "how far an agent's probability ratio may leave 1", 0, 1)
     max_factor: float = setting(2.0, "the product of predecessors' ratios is clamped to this and its inverse", 1)
-    max_kl: float = setting(0.05, "an update stops once an agent's mean KL divergence passes this")
+    max_kl: float = setting(0.05, "an update stops once an agent's mean KL divergence passes this, and lr is lowered")
     entropy: float = setting(0.02, "weight of the entropy bonus")
+    rival_entropy: float = setting(
+        0.2, "its further weight with several teams, which decays to zero; self-play goes round in circles without it"
+    )
     value_weight: float = setting(0.25, "weight of the critic's loss")
     evals: int = setting(10, "evaluations, evenly spread over the run; 0 for none")
     eval_episodes: int | None = setting(

@@ -12,7 +12,7 @@ from .seeds import derive_one
 from .settings import DETERMINISTIC
 from .wrappers.errors import UsageError
 from .wrappers.roster import Roster, spaces_of
-from .wrappers.seating import Seating, is_sound
+from .wrappers.seating import Seating
 from .wrappers.spaces.agent import AgentSpaces
 from .wrappers.strangers import no_agent_error, recognised
 
@@ -45,8 +45,12 @@ class Team:
             raise UsageError("act() takes a dict of observations, as in: obs, infos = env.reset(); act(obs, infos)")
         if infos is None and self.needs_infos:
             raise UsageError("this policy was trained with action masks in the infos: call act(observations, infos)")
-        if isinstance(self.env, AECEnv) and not self.roster.turn_based and len(observations) == 1:
-            return {agent: self._planned_action(agent, deterministic) for agent in observations}
+        if isinstance(self.env, AECEnv) and len(observations) == 1:
+            (agent,) = observations
+            if self.env.terminations.get(agent) or self.env.truncations.get(agent):
+                return {agent: None}
+            if not self.roster.turn_based:
+                return {agent: self._planned_action(agent, deterministic)}
         return self._decide(observations, infos or {}, deterministic)
 
     def _planned_action(self, agent: Hashable, deterministic: bool) -> Any:
@@ -54,14 +58,12 @@ class Team:
         if agent not in self._planned:
             env = self.env
             playing = [each for each in env.agents if not (env.terminations[each] or env.truncations[each])]
-            if agent not in playing:
-                return None
             self._planned = self._decide({each: env.observe(each) for each in playing}, env.infos, deterministic)
         return self._planned.pop(agent)
 
     def _decide(self, observations: Mapping, infos: Mapping, deterministic: bool) -> dict[Hashable, Any]:
         # An agent's last observation comes after it has left, and training never acts on it.
-        in_play = set(getattr(self.env, "agents", None) or ())
+        in_play = set(getattr(self.env, "agents", ()))
         found = {
             agent: self._spaces(agent, seen, infos.get(agent) or {}, asks_env=bool(in_play))
             for agent, seen in observations.items()
@@ -74,8 +76,7 @@ class Team:
         self._seat({agent: waiting[agent] for agent in waiting if agent in in_play or not in_play} | acting)
         view = self.roster.spec.blank(1)
         self.seating.write(view, 0, {agent: observations[agent] for agent in acting}, infos)
-        if not is_sound(view):
-            self.seating.check(view, slice(None))
+        self.seating.check(view, slice(None))
         return self.seating.read(self.actor.act(view, deterministic=deterministic).actions.cpu().numpy(), acting)
 
     def _spaces(self, agent: Hashable, seen: Any, info: Mapping, asks_env: bool) -> AgentSpaces | None:

@@ -11,9 +11,9 @@ from toys import Noisy, Toy
 
 import pettingtimat as pt
 from pettingtimat.model.encoder import ObsEncoder
-from pettingtimat.wrappers.spaces.as_json import describe_roster, rebuild_roster
 from pettingtimat.wrappers.roster import Roster
 from pettingtimat.wrappers.spaces.agent import AgentSpaces
+from pettingtimat.wrappers.spaces.as_json import describe_roster, rebuild_roster
 
 
 def episode(team, env):

@@ -9,7 +9,7 @@ from pettingtimat.model.actor import Actor
 from pettingtimat.model.distribution import Distribution
 from pettingtimat.model.timat import Network
 from pettingtimat.train import happo
-from pettingtimat.train.advantages import gae
+from pettingtimat.train.advantages import Outcomes, gae
 from pettingtimat.train.objective import clipped_objective, happo_factor, log_ratios
 from pettingtimat.train.optimiser import Optimiser, orthogonalised
 from pettingtimat.train.rollout import Rollout
@@ -23,7 +23,9 @@ def column(*values):
 def test_gae_on_a_worked_example():
     # Errors: 1 + .5*2 - 1 = 1;  0 + .5*8 - 2 = 2 (cut off, final value 8);  3 + .5*4 - 3 = 2.
     rewards, values, acted = column(1.0, 0, 3), column(1.0, 2, 3, 4), column(True, True, True, True)
-    advantages = gae(rewards, values, acted, column(False, True, False), column(0.0, 8, 0), 0.5, 0.5)
+    advantages = gae(
+        Outcomes(rewards, column(False, True, False), column(0.0, 8, 0), column(0, 0, 0)), values, acted, 0.5, 0.5
+    )
     assert advantages[:, 0].tolist() == [1 + 0.25 * 2, 2, 2]
 
 
@@ -31,7 +33,7 @@ def test_what_comes_while_a_row_waits_belongs_to_its_last_action():
     # It acts at 0, 2 and 5. The episode ends at 3, and at the rollout's end it is still waiting.
     acted, done = column(*map(bool, [1, 0, 1, 0, 0, 1, 0])), column(*map(bool, [0, 0, 0, 1, 0, 0]))
     rewards, values = column(1.0, 2, 0, -4, 50, 7), column(1.0, 99, 2, 99, 99, 3, 99)
-    advantages = gae(rewards, values, acted, done, torch.zeros(6, 1), 0.5, 0.5)
+    advantages = gae(Outcomes(rewards, done, torch.zeros(6, 1), torch.zeros(6, 1)), values, acted, 0.5, 0.5)
     assert advantages[:, 0].tolist() == [(1 + 2 + 0.5 * 2 - 1) + 0.25 * -6, 0, -4 - 2, 0, 0, 0]
 
 
@@ -54,7 +56,8 @@ def test_gae_with_lambda_one_is_the_discounted_return_less_the_value(seed):
         end = next((step for step in range(start, 20) if done[step]), 19)
         path = [*rewards[start : end + 1], finals[end] if done[end] else values[20]]
         expected.append(sum(0.9**lag * reward for lag, reward in enumerate(path)) - values[start])
-    ours = gae(*(torch.tensor(part)[:, None] for part in (rewards, values, [True] * 21, done, finals)), 0.9, 1.0)
+    rewards, done, finals, values = (torch.tensor(part)[:, None] for part in (rewards, done, finals, values))
+    ours = gae(Outcomes(rewards, done, finals, torch.zeros(20, 1)), values, torch.ones(21, 1, dtype=bool), 0.9, 1.0)
     np.testing.assert_allclose(ours[:, 0], expected, atol=1e-5)
 
 

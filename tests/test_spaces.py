@@ -134,7 +134,8 @@ def test_any_controls_land_in_the_box_in_order_and_can_reach_its_ends(seed):
 
 def test_log_probabilities_and_entropy_are_those_of_torchs_distributions_and_of_the_samples():
     generator = torch.Generator().manual_seed(0)
-    logits, (mean, log_spread) = torch.randn(2, 4, generator=generator), torch.randn(2, 3, generator=generator)
+    logits = torch.randn(2, 4, generator=generator)
+    mean, log_spread = torch.randn(2, 3, generator=generator)
     parts = logits.log_softmax(-1), mean, log_spread, torch.tensor([True, True, False])
     ours = Distribution(*(part.expand(20_000, *part.shape) for part in parts))
     actions = ours.sample(generator)
@@ -145,7 +146,7 @@ def test_log_probabilities_and_entropy_are_those_of_torchs_distributions_and_of_
     expected = choices.log_prob(actions[:, :2]).sum(1) + controls.log_prob(actions[:, 2:4]).sum(1)
     torch.testing.assert_close(ours.log_prob(actions), expected)
     torch.testing.assert_close(ours.entropy()[0], choices.entropy().sum() + controls.entropy().sum())
-    assert -expected.mean() == pytest.approx(ours.entropy()[0], abs=0.03) and not actions[:, 4].any()
+    assert -expected.mean().item() == pytest.approx(ours.entropy()[0].item(), abs=0.03) and not actions[:, 4].any()
 
 
 class Masked(Toy):
@@ -262,7 +263,7 @@ def refuse(prize):
 )
 def test_the_critic_reads_any_state_and_does_without_one_that_it_cannot(show, declared, used):
     env = Stateful(show, declared)
-    loss = pt.HAPPO(pt.TIMAT(env, width=16), env, **QUICK).learn(640).metrics[-1]["value_loss"]
+    loss = pt.HAPPO(pt.TIMAT(env, width=16), env, **QUICK).learn(1024).metrics[-1]["value_loss"]
     assert loss < 0.1 if used else loss > 0.7
 
 

@@ -14,8 +14,8 @@ from .errors import UsageError
 FORMS = "Names look like smacsim/3m, mpe/simple_spread-v4, gym/CartPole-v1, package.module or package.module:function."
 # Packages that register their environments only once they are imported, by how their names begin.
 _REGISTRARS = {
-    "mpe/": "mpe2", "mpe2": "mpe2", "magent2": "magent2", "gym/Foraging": "lbforaging", "gym/rware": "rware",
-    "gym/ALE/": "ale_py",
+    r"mpe/|mpe2\b": "mpe2", r"magent2\b": "magent2", "gym/Foraging": "lbforaging", "gym/rware": "rware",
+    "gym/(ALE/|.*NoFrameskip)": "ale_py",
 }  # fmt: skip
 _DISTRIBUTIONS = {
     "Box2D": "box2d", "pygame": "pygame-ce", "cv2": "opencv-python", "PIL": "pillow", "yaml": "pyyaml",
@@ -33,7 +33,7 @@ NEEDS = {
 
 def load_family(name: str) -> None:
     for beginning, package in _REGISTRARS.items():
-        if re.match(rf"{beginning}(?<=/)|{beginning}\b", name):
+        if re.match(beginning, name):
             try:
                 importlib.import_module(package)
             except ImportError as error:

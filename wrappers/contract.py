@@ -59,6 +59,7 @@ class Step(NamedTuple):
     truncated: np.ndarray  # (B,) bool: done, but only cut off, so the value goes on
     won: np.ndarray  # (B,) 1, 0 or NO_CONTEST where an episode ended with a verdict, otherwise NaN
     left: np.ndarray  # (B, N) bool: the slot's history ends here, even if someone is alive in it next
+    heir: np.ndarray  # (B,) int: how many rows away is the one whose later reward this row now shares; mostly 0
     final: Moment | None  # the last moment of each truncated row, in order; None if there is none
 
 

@@ -1,12 +1,14 @@
 """What training would find in an environment, and what is wrong with it."""
 
 import copy
+import sysconfig
 import time
 import traceback
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,7 +47,12 @@ def diagnose(task: Task) -> Diagnosis:
 
 
 def crash_report(error: Exception) -> str:
-    place = traceback.extract_tb(error.__traceback__)[-1]
+    frames = traceback.extract_tb(error.__traceback__)
+    libraries = (str(Path(__file__).parent), sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"))
+    users = [
+        frame for frame in frames[1:] if Path(frame.filename).is_file() and not frame.filename.startswith(libraries)
+    ]
+    place = (users or frames)[-1]
     return f"the environment raised {error!r} at {place.filename}:{place.lineno}: mend it there"
 
 

@@ -1,7 +1,7 @@
 """Stepping a parallel or a turn-based environment, with one kind of result."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -30,9 +30,9 @@ class Driver:
         self._inner = env.unwrapped if isinstance(env.unwrapped, Env) and env.unwrapped is not env else None
         self.observations: Mapping = {}
 
-    def reset(self, seed: int | None) -> Turn:
-        first = self.env.reset(seed=seed)
-        if not getattr(self.env, "agents", None):
+    def reset(self, seed: int | None, options: dict | None = None) -> Turn:
+        first = self.env.reset(seed=seed, options=options) if options else self.env.reset(seed=seed)
+        if not len(getattr(self.env, "agents", ())):
             raise UsageError("the environment has no agents after reset(): set self.agents to a list of them there")
         if self.turn_based:
             return self._next_turn({})
@@ -55,7 +55,7 @@ class Driver:
         self.observations, rewards, terminations, truncations, infos = result
         present = list(env.agents)
         playing = [agent for agent in present if not (terminations.get(agent) or truncations.get(agent))]
-        if getattr(self._inner, "agents", None) == []:  # SuperSuit's black_death_v3 hides the end
+        if not len(getattr(self._inner, "agents", playing)):  # SuperSuit's black_death_v3 hides the end
             playing = []
         cut_off = [agent for agent in before if truncations.get(agent) and not terminations.get(agent)]
         seen = self._seen(present) if playing else {}
@@ -81,7 +81,13 @@ class Driver:
         infos = dict(env.infos)
         cut_off = [agent for agent in env.agents if env.truncations[agent] and not env.terminations[agent]]
         self.observations = {agent: env.observe(agent) for agent in cut_off}  # they are about to be removed
+        passes = 0
         while (playing := self._playing()) and env.agent_selection not in playing:
+            if (passes := passes + 1) > 2 * len(infos) + 2:
+                raise UsageError(
+                    f"{env.agent_selection!r} has finished and stays selected: "
+                    "for a finished agent, step() must return self._was_dead_step(action)"
+                )
             env.step(None)
         seen = {env.agent_selection: env.observe(env.agent_selection)} if playing else {}
         return Turn(playing, playing, seen, infos | env.infos, rewards, cut_off)
@@ -96,7 +102,15 @@ def is_turn_based(env: Env) -> bool:
 
 
 def listed_agents(env: Env) -> list[Hashable]:
-    return list(getattr(env, "possible_agents", None) or [])
+    agents = getattr(env, "possible_agents", None)
+    return [] if agents is None else list(agents)
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """An environment's wrappers, outermost first, and then what they wrap."""
+    while hasattr(env, "unwrapped"):
+        yield env
+        env = None if env is env.unwrapped else vars(env).get("env", vars(env).get("aec_env"))
 
 
 def _numbers(rewards: Mapping, present: list[Hashable], listed: set[Hashable]) -> dict[Hashable, float]:

@@ -16,7 +16,7 @@ from pettingzoo.utils.deprecated_module import DeprecatedEnv
 
 from .bridges.gym_agents import GymAgents
 from .catalogue import load_family, missing, unknown_name
-from .driver import Env
+from .driver import Env, layers
 from .errors import UsageError, unknown
 from .recipe import Recipe
 
@@ -51,7 +51,7 @@ def build(factory: Callable[..., Any], args: Mapping[str, Any], label: str) -> E
     except (TypeError, AssertionError) as error:
         if not args and "required" not in str(error):
             raise
-        raise UsageError(f"{label} does not take the arguments {dict(args)}: {error}") from error
+        raise UsageError(f"{label} can't be built with the arguments {dict(args)}: {error}") from error
     except (ImportError, FailedToImport, gymnasium.error.DependencyNotInstalled) as error:
         raise missing(label, error) from error
     except DeprecatedEnv as error:
@@ -63,7 +63,10 @@ def as_pettingzoo(env: Any, label: str) -> Env:
     if isinstance(env, ParallelEnv):
         return env
     if isinstance(env, AECEnv):
-        return aec_to_parallel(env) if getattr(env, "metadata", {}).get("is_parallelizable") else env
+        # SuperSuit's AEC wrappers that have a memory update only the agent whose turn it is.
+        remembers = any(type(layer).__name__ == "shared_wrapper_aec" for layer in layers(env))
+        together = getattr(env, "metadata", {}).get("is_parallelizable") and not remembers
+        return aec_to_parallel(env) if together else env
     if isinstance(env, gymnasium.Env):
         return GymAgents(env)
     raise UsageError(
@@ -73,6 +76,8 @@ def as_pettingzoo(env: Any, label: str) -> Env:
 
 def _factory(name: str) -> Callable[..., Any]:
     family, _, rest = name.partition("/")
+    if (file := Path(name.partition(":")[0])).suffix == ".py":
+        raise UsageError(f"{name} is a file: in its folder, name it as a module, as in {file.stem}:YourEnv")
     if family == "gym" and rest:
         return partial(_from_gymnasium, rest)
     if is_import_path(name):

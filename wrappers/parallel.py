@@ -81,14 +81,18 @@ class Table:
         return roster.seats[roster.homes[agent]].team if roster.listed else roster.team_of(agent)
 
     def _end_rows(self, turn: Turn, step: Step, over: bool, teams: Mapping[Hashable, int]) -> None:
-        """A row goes on while any of its team plays, so that the fallen get the team's later reward."""
+        """The fallen get their team's later reward: their row goes on, or in turn-based play it has an heir."""
         rows, seating, roster = self.rows, self.seating, self.roster
         in_play = set() if over else {self._team_of(agent, teams) for agent in turn.playing}
         done = np.array([team not in in_play for team in roster.spec.teams])
         cut_off = [agent for agent in turn.cut_off + turn.playing * over if agent in teams]
-        if roster.turn_based or roster.teams == EACH:  # a row is one agent's, and a newcomer may take it over
-            gone = [] if roster.listed else [agent for agent in teams if agent not in turn.playing]
+        if roster.turn_based or roster.teams == EACH:  # a row is one agent's, and ends with it
+            gone = [agent for agent in teams if agent not in turn.playing]
             done[[seating.seat(agent).row for agent in cut_off + gone]] = True
+            for agent in set(gone) - set(cut_off) if not over else ():
+                mates = (mate for mate in [*turn.seen, *turn.playing] if teams.get(mate) == teams[agent])
+                row = seating.seat(agent).row
+                step.heir[rows][row] = seating.seat(next(mates, agent)).row - row
         last = self.driver.look([agent for agent in cut_off if done[seating.seat(agent).row]])
         step.done[rows], step.left[rows][done] = done, True
         if last:
@@ -140,8 +144,8 @@ class ParallelBatch:
     def step(self, actions: np.ndarray) -> Step:
         moment, final = self.rules.blank(self.size), self.rules.blank(self.size)
         rows = len(moment.view.alive)
-        flags = np.zeros((3, rows), bool)
-        step = Step(moment, np.zeros(rows), *flags, np.full(rows, np.nan), np.zeros_like(moment.view.alive), final)
+        flags, left = np.zeros((3, rows), bool), np.zeros_like(moment.view.alive)
+        step = Step(moment, np.zeros(rows), *flags, np.full(rows, np.nan), left, np.zeros(rows, np.int64), final)
         for table in self.tables:
             rewards = table.step(actions, step)
             if self._watch:

@@ -19,6 +19,9 @@ def cancelling(steps: Sequence[Rewards], least: int) -> list[Pair]:
     """Pairs whose rewards nearly cancel in the steps that are large for both, of which there are at `least` so many."""
     agents, table = _table(steps)
     table = np.nan_to_num(table)
+    sizes = np.abs(table).sum(1)
+    if (sizes > 0).sum() >= least and (np.abs(table.sum(1)) <= 0.01 * sizes).all():  # zero-sum among many
+        return _pairs(agents, table.T @ table < 0)
     # Small rewards are mostly shaping, which would drown a catch or a win.
     paid = (np.square(table) * len(table) > 0.999 * np.square(table).sum(0)).astype(float)
     table *= paid
@@ -47,7 +50,19 @@ def opposed(episodes: Sequence[Sequence[Rewards]], clashes: int = ENOUGH_CLASHES
     # Foragers take food from each other and still add to the total, so without penalties it must be constant.
     penalised = (table < 0).any(0)
     share = np.where(penalised[:, None] | penalised, 0.35, 0.9)
-    return cancelling(steps, clashes) + _pairs(agents, certain & (2 * covariance < -share * (variance + variance.T)))
+    against = certain & (2 * covariance < -share * (variance + variance.T))
+    return cancelling(steps, clashes) or _pairs(agents, against) or _of_constant_sum(agents, table, episodes)
+
+
+def _of_constant_sum(agents: list[Hashable], table: np.ndarray, episodes: Sequence[Sequence[Rewards]]) -> list[Pair]:
+    """Where the same agents play every episode, and only the sharing of its total varies."""
+    totals = np.array([np.nansum(part, 0) for part in np.split(table, np.cumsum([len(each) for each in episodes]))])
+    totals = totals[: len(episodes) - 1]  # the last one is unfinished
+    if len(totals) < ENOUGH_CLASHES or len({frozenset().union(*each) for each in episodes[:-1]}) > 1:
+        return []
+    covariance = np.atleast_2d(np.cov(totals.T))
+    varies = covariance.trace() > 1e-9 * np.square(totals).mean()
+    return _pairs(agents, (covariance < 0) & varies & (covariance.sum() < 0.05 * covariance.trace()))
 
 
 def suggested_teams(pairs: Sequence[Pair], agents: Sequence[Hashable]) -> str:

@@ -125,6 +125,14 @@ class Roster:
         return [written([words]) for words in self.words] or ["all"]
 
 
+def is_listed(env: Env) -> bool:
+    """Whether the agents and their spaces can be read without playing. Some environments make them in `reset`."""
+    try:
+        return bool([(env.observation_space(agent), env.action_space(agent)) for agent in listed_agents(env)])
+    except (AttributeError, KeyError, TypeError):
+        return False
+
+
 def spaces_of(env: Env, agent: Hashable) -> AgentSpaces:
     try:
         observation, action = env.observation_space(agent), env.action_space(agent)

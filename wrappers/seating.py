@@ -98,7 +98,7 @@ class Seating:
 
     def check(self, view: View[np.ndarray], rows: slice) -> None:
         """Raise if this environment's `rows` hold what no network can take."""
-        for agent in self.numbers:
+        for agent in () if is_sound(view) else self.numbers:
             row, slot, _ = self.seat(agent)
             if not is_sound(View(*(part[rows][row, slot][None, None] for part in view))):
                 raise UsageError(
@@ -117,9 +117,11 @@ class Seating:
 
 
 def is_sound(view: View[np.ndarray]) -> bool:
-    numbers = [part for part in (view.own, view.entities, view.pictures) if part.dtype != np.uint8]
-    aims_inside = ((view.action_entity >= -1) & (view.action_entity < view.entities.shape[2])).all()
-    return bool(aims_inside) and all(np.isfinite(part).all() for part in numbers)
+    aims = view.action_entity
+    if aims.size and not (aims.min() >= -1 and aims.max() < view.entities.shape[2]):
+        return False
+    numbers = (part for part in (view.own, view.entities, view.pictures) if part.size and part.dtype != np.uint8)
+    return all(np.isfinite(part).all() for part in numbers)
 
 
 def misfit(agent: Hashable, spaces: AgentSpaces, error: Exception) -> UsageError:

@@ -1,5 +1,6 @@
 """What only playing shows of an environment: its unlisted agents, its state, and whether its rewards are opposed."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ import numpy as np
 from .contract import Features
 from .driver import Driver, Env, Turn, is_turn_based, listed_agents
 from .rivalry import ENOUGH_CLASHES, Pair, Rewards, cancelling, opposed
-from .roster import Roster, largest, spaces_of
+from .roster import Roster, is_listed, largest, spaces_of
 from .seating import misfit
 from .spaces.agent import MISFIT, AgentSpaces
 from .spaces.state import StateSpace, space_of_state
@@ -28,9 +29,10 @@ def random_play(env: Env, seed: int = 0) -> Iterator[tuple[Turn, dict[Hashable, 
     """Endless turns of random legal play, each with its agents' spaces and whether it starts an episode."""
     driver, rng = Driver(env), np.random.default_rng(seed)
     spaces: dict[Hashable, AgentSpaces] = {}
+    listed = is_listed(env)
     for episode in count():
         turn, starts = driver.reset(None if episode else seed), True
-        spaces = spaces if listed_agents(env) else {}
+        spaces = spaces if listed else {}
         while True:
             spaces |= {agent: spaces_of(env, agent) for agent in turn.present if agent not in spaces}
             yield turn, spaces, starts
@@ -53,7 +55,7 @@ class Findings:
     state: Any = None  # its space
     state_fault: str | None = None  # why a state that seems to exist is not used
     masks_in_infos: bool = False
-    time_limit: int | None = None  # the length of every episode, if all were cut off at one
+    time_limit: int | None = None  # an agent's actions in every episode, if all were cut off at one
     rivals: list[Pair] = field(default_factory=list)
     members: dict[Hashable, AgentSpaces] = field(default_factory=dict)
     kinds: set[AgentSpaces] = field(default_factory=set)  # one id may change its spaces
@@ -87,7 +89,7 @@ def _roomy(sizes: Iterable[int]) -> int:
 
 def survey(env: Env) -> Findings:
     """Play at random, from a fixed seed, for up to `ROUNDS` actions of each agent; or longer, on a hint of rivalry."""
-    found, listed = Findings(), listed_agents(env)
+    found, listed = Findings(), listed_agents(env) if is_listed(env) else []
     episodes: list[list[Rewards]] = []
     # Players who take turns are seldom paid in the same step, unless one has beaten the other.
     clashes = 2 if is_turn_based(env) else ENOUGH_CLASHES
@@ -98,11 +100,13 @@ def survey(env: Env) -> Findings:
             episodes.append([])
         else:
             episodes[-1].append(turn.rewards)
-        if rounds < _QUICK_ROUNDS or not turn.playing or frozenset(turn.present) not in found.crowds:
+        is_new = rounds < _QUICK_ROUNDS or frozenset(turn.present) not in found.crowds
+        if turn.cut_off or (turn.playing and is_new):  # the moments at which training reads the state
             _note_state(found, env, first=starts and len(episodes) == 1)
         _note_agents(found, turn, spaces)
         if not turn.playing:
-            ends.add(len(episodes[-1]) if turn.cut_off else None)
+            turns = len(turn.cut_off) if is_turn_based(env) else 1
+            ends.add(math.ceil(len(episodes[-1]) / turns) if turn.cut_off else None)
         rounds += len(turn.seen) / max(len(turn.present), 1)
         shared, paid = shared and len(set(turn.rewards.values())) < 2, paid or any(turn.rewards.values())
         # Opponents may share a cost for each step, and differ only at the end.
@@ -140,5 +144,5 @@ def _note_state(found: Findings, env: Env, first: bool) -> None:
         found.state = space
     except NotImplementedError:
         found.state = None
-    except (*MISFIT, AttributeError, AssertionError) as error:
+    except Exception as error:  # whatever the environment raises
         found.state, found.state_fault = None, str(error) or type(error).__name__

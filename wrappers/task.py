@@ -1,9 +1,7 @@
 """A name, an instance or a factory, as a source of batches of that environment."""
 
 import copy
-import inspect
 import os
-import pickle
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from functools import cache, partial
@@ -12,13 +10,14 @@ from typing import Any, TypeAlias
 import gymnasium
 
 from .contract import EnvBatch, Features
+from .copying import copier
 from .cores import usable_cores
-from .driver import Env, listed_agents
+from .driver import Env
 from .errors import UsageError
 from .names import as_pettingzoo, build, make, recipe_of
 from .parallel import ParallelBatch, Rules
 from .rivalry import refusal
-from .roster import Roster
+from .roster import Roster, is_listed
 from .spaces.state import StateSpace
 from .survey import Findings, survey
 from .teams import Teams
@@ -43,28 +42,28 @@ class Task:
             self.new = partial(build, env, {}, "the factory")
             self.sample, second = self.new(), self.new()
             if second.unwrapped is self.sample.unwrapped:  # `lambda: env` is an instance in disguise
-                self.new = _copier(self.sample)
+                self.new = copier(self.sample)
             else:
                 self.sample.close()
                 second.close()
         else:
             self.sample = as_pettingzoo(env, "the environment")
-            self.new = _copier(self.sample)
+            self.new = copier(self.sample)
         self.recipe = recipe_of(self.sample)
         # From the sample itself: wrappers forward lookups, and a native batch would skip them.
         self._native = vars(self.sample).get("native_batch")
         self._family = getattr(self.sample.unwrapped, "metadata", {}).get("name")
         self.findings = cache(self._survey)  # shared with the tasks that `split` makes
-        self.roster = self._roster(None)
+        self.roster = self._roster(None, is_listed(self.sample))
 
     @classmethod
     def of(cls, env: "EnvLike | Task") -> "Task":
         return env if isinstance(env, Task) else cls(env)
 
-    def split(self, teams: Teams | None, features: Features | None = None) -> "Task":
-        """The same environment in `teams`. If its spaces are only a sample, they are padded to `features`."""
+    def split(self, teams: Teams | None, features: Features | None = None, *, listed: bool = True) -> "Task":
+        """The same environment in `teams`. Agents that are found by playing, or not `listed`, fit `features`."""
         task = copy.copy(self)
-        task.roster = self._roster(teams)
+        task.roster = self._roster(teams, listed and self.roster.listed)
         if features and not task.roster.listed:
             task.roster = task.roster.padded(features)
         return task
@@ -120,8 +119,7 @@ class Task:
             return WorkerBatch(self.new, rules, size, workers)
         return ParallelBatch([self.new() for _ in range(size)], rules, owned=True)
 
-    def _roster(self, teams: Teams | None) -> Roster:
-        listed = listed_agents(self.sample)
+    def _roster(self, teams: Teams | None, listed: bool) -> Roster:
         return Roster.of(self.sample, teams) if listed else self.findings().roster(self.sample, teams)
 
     def _survey(self) -> Findings:
@@ -138,24 +136,3 @@ class Task:
             return size  # a game waits on its own process, so each gets a worker
         known = self.recipe is not None and self.recipe.name.startswith(_SELF_CONTAINED)
         return usable_cores() if known and min(size, usable_cores()) > 1 else 0
-
-
-def _copier(env: Env) -> Callable[[], Env] | None:
-    for layer in _layers(env):  # a copy's closures would go on reading the original
-        for value in vars(layer).values():
-            if inspect.isfunction(value) and any(cell.cell_contents is layer for cell in value.__closure__ or ()):
-                return None
-    try:
-        copy.deepcopy(env)
-    except (TypeError, RuntimeError, ValueError, AttributeError, copy.Error, pickle.PicklingError):
-        return None
-    return partial(copy.deepcopy, env)
-
-
-def _layers(env: Any) -> Iterator[Any]:
-    """The environment's wrappers, and itself."""
-    yield env.unwrapped
-    while env is not None and env is not env.unwrapped:
-        yield env
-        inner = vars(env).get("env", vars(env).get("aec_env"))
-        env = inner if hasattr(inner, "unwrapped") else None

@@ -36,7 +36,7 @@ def shared_fields(rules: Rules) -> np.dtype:
     moment = np.dtype([(name, part.dtype, part.shape[1:]) for name, part in arrays.items()], align=True)
     inputs = [("seed", "u8"), ("actions", "f4", (spec.agents, spec.features.choices + spec.features.controls))]
     flags = [("over", "?"), ("done", "?"), ("truncated", "?"), ("left", "?", (spec.agents,))]
-    outcome = [("reward", "f8"), ("won", "f8"), *flags]
+    outcome = [("reward", "f8"), ("won", "f8"), ("heir", "i8"), *flags]
     return np.dtype([*inputs, *outcome, ("next", moment), ("final", moment)], align=True)
 
 

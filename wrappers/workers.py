@@ -1,6 +1,8 @@
 """Python environments in worker processes, several to a process, with their arrays in shared memory."""
 
 import contextlib
+import functools
+import io
 import mmap
 import os
 import pickle
@@ -24,10 +26,23 @@ from .worker import GRACE_SECONDS, OUTCOMES, Job, read_moment, shared_fields
 
 # A fresh interpreter that never imports the user's script, which therefore needs no `__main__` guard.
 _START = "import sys; sys.path[:] = sys.argv[2:]; from pettingtimat.wrappers.worker import main; main()"
+_CACHED = type(functools.cache(len))
 
 
 class WorkerError(RuntimeError):
     """An environment raised, or its process ended."""
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """PettingZoo's tutorials put `lru_cache` on methods, which would be looked up by name in the user's script."""
+        if type(value) is _CACHED and value.__module__ == "__main__":
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
+    return functools.lru_cache(**parameters)(function)
 
 
 class WorkerBatch:
@@ -37,7 +52,7 @@ class WorkerBatch:
         if os.name != "posix":
             raise UsageError("worker processes need Linux or macOS: use workers=0")
         try:
-            pickled = cloudpickle.dumps((factory, rules))
+            _Pickler(pickled := io.BytesIO()).dump((factory, rules))
         except (TypeError, ValueError, RuntimeError, pickle.PicklingError) as error:
             raise UsageError(
                 f"the environment can't be sent to a worker process ({error}): "
@@ -53,7 +68,7 @@ class WorkerBatch:
             on_failure.callback(self.close)
             file.truncate(size * each * fields.itemsize)
             self._shared = np.frombuffer(mmap.mmap(file.fileno(), 0), fields)
-            jobs = [Job(pickled, file.fileno(), fields, slice(*rows)) for rows in bounds]
+            jobs = [Job(pickled.getvalue(), file.fileno(), fields, slice(*rows)) for rows in bounds]
             for _ in jobs:
                 self._start(file.fileno())
             self._ask(jobs)

@@ -73,7 +73,12 @@ def run_eval(options: Options) -> None:
 def run_watch(options: Options) -> None:
     policy, watch = load(options["policy"]), WatchOptions.of(WatchOptions.pick(options))
     recipe, play = _recipe(options, policy.recipe), PlaySettings.of(PlaySettings.pick(options))
-    env = make(recipe.name, **{**recipe.args, "render_mode": "rgb_array"})
+    try:
+        env = make(recipe.name, **{**recipe.args, "render_mode": "rgb_array"})
+    except UsageError as error:
+        if "render_mode" not in str(error.__cause__):
+            raise
+        raise UsageError(f"{recipe.name} can't be drawn: it needs a render_mode argument, and render()") from error
     steps = record_gif(policy, env, Path(watch.gif), play, watch.max_steps)
     print(f"{recipe}: drew {steps} steps, {_mode(play.deterministic)}, in {watch.gif}")
 

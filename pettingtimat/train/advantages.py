@@ -1,5 +1,7 @@
 """Generalised advantage estimation."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -9,24 +11,35 @@ def usual_gamma(time_limit: int | None) -> float:
     return min(max(1 - 2 / time_limit, 0.9), 0.99) if time_limit else 0.99
 
 
-def gae(
-    rewards: Tensor, values: Tensor, acted: Tensor, done: Tensor, final_values: Tensor, gamma: float, lam: float
-) -> Tensor:
+class Outcomes(NamedTuple):
+    """What followed each of (T, B) steps. The fields are those of `Step`."""
+
+    rewards: Tensor
+    done: Tensor
+    final_values: Tensor  # where done: the value of the last observation if it was only cut off, and otherwise 0
+    heirs: Tensor
+
+
+def gae(outcomes: Outcomes, values: Tensor, acted: Tensor, gamma: float, lam: float) -> Tensor:
     """(T, B) advantages, from (T + 1, B) `values`, which mean something only where a row `acted` (T + 1, B).
 
-    Where a row is `done`, the next value is `final_values`: that of its last observation if it was only cut
-    off, and otherwise 0. Rewards that come while a row waits belong to its last action, and if it is still
-    waiting at the end, that action's advantage is unknown and left at 0.
+    Rewards that come while a row waits belong to its last action. If it is still waiting at the end, that
+    action's advantage is unknown, and left at 0.
     """
-    advantages = torch.empty_like(rewards)
+    advantages = torch.empty_like(outcomes.rewards)
     following, known = values[-1], acted[-1]
     carried = owed = torch.zeros_like(following)
-    for step in reversed(range(len(rewards))):
-        ends, acts = done[step], acted[step]
-        following, known = torch.where(ends, final_values[step], following), known | ends
-        owed, carried = owed * ~ends + rewards[step], carried * ~ends
-        advantage = owed + gamma * following - values[step] + gamma * lam * carried
-        advantages[step] = advantage * (known & acts)
+    rows, inherits = torch.arange(len(known), device=known.device), outcomes.heirs.any(1).tolist()
+    for step in reversed(range(len(advantages))):
+        ends, acts = outcomes.done[step], acted[step]
+        following, known = torch.where(ends, outcomes.final_values[step], following), known | ends
+        owed, carried = owed * ~ends, carried * ~ends
+        if inherits[step]:
+            following, known, owed, carried = (
+                part[rows + outcomes.heirs[step]] for part in (following, known, owed, carried)
+            )
+        owed = owed + outcomes.rewards[step]
+        advantages[step] = (owed + gamma * following - values[step] + gamma * lam * carried) * (known & acts)
         following, carried = torch.where(acts, values[step], following), torch.where(acts, advantages[step], carried)
         owed, known = owed * ~acts, known | acts
     return advantages

@@ -27,6 +27,7 @@ _COLUMNS = (
     "episodes", "mean_return", "win_rate", "mean_length", "eval_episodes", "eval_mean_return", "eval_win_rate",
     "policy_loss", "value_loss", "entropy", "kl", "updates",
 )  # fmt: skip
+_SLOWER, _FASTER, _SLOWEST = 0.7, 1.1, 0.01
 _EVAL_EPISODES, _EVAL_SHARE = 64, 0.2
 
 
@@ -102,6 +103,7 @@ class HAPPO:
         spread, mean = torch.std_mean(rollout.advantages[rollout.acted], correction=0)
         rollout.advantages = (rollout.advantages - mean) / (spread + 1e-8)
         logged: dict[str, list[float]] = defaultdict(list)
+        overshot = False
         # One turn for each agent, or a single turn for all at once.
         for agents in order[:, None] if self.settings.sequential else order[None]:
             fixed = self._factors(rollout, order) if self.settings.sequential else None
@@ -109,10 +111,13 @@ class HAPPO:
                 factor = None if fixed is None else fixed[:, stretches].flatten(0, 1)
                 loss, figures = self._loss(rollout.minibatch(stretches), order, agents, factor)
                 if figures["kl"] > self.settings.max_kl:
+                    overshot = True
                     break
                 self.run.descend(loss)
                 for name, figure in figures.items():
                     logged[name].append(figure)
+        # The step that went too far has been taken, so only shorter steps can prevent the next.
+        self.run.pace = max(self.run.pace * _SLOWER, _SLOWEST) if overshot else min(self.run.pace * _FASTER, 1)
         return {"updates": len(logged.get("kl", []))} | {name: fmean(all_) for name, all_ in logged.items()}
 
     def _loss(
@@ -133,7 +138,8 @@ class HAPPO:
         entropy = mean(present.entropy())
         values = policy.critic(encoded, batch.alive, batch.state)
         value_loss = (values - policy.return_scale(batch.returns))[batch.alive.any(1)].square().mean()
-        loss = policy_loss - settings.entropy * entropy + settings.value_weight * value_loss
+        bonus = settings.entropy + settings.rival_entropy * self.run.share_left * any(self.task.roster.spec.teams)
+        loss = policy_loss - bonus * entropy + settings.value_weight * value_loss
         kl = mean(log_ratio.detach().expm1() - log_ratio.detach())
         figures = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy, "kl": kl}
         return loss, {name: figure.item() for name, figure in figures.items()}

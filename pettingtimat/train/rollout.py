@@ -4,6 +4,7 @@ import math
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,7 +13,7 @@ from ..model.frame import Frame
 from ..model.timat import Network
 from ..seeds import derive, derive_one
 from ..wrappers.contract import EnvBatch, Moment, State
-from .advantages import gae
+from .advantages import Outcomes, gae
 from .tally import Tally
 
 STRETCH = 32  # steps that train together; attention over time costs the square of this
@@ -60,8 +61,7 @@ class Rollout:
                 part[: self.earlier] = _take(part, self._latest).unflatten(0, self._latest.shape)
         self.actor.refresh(self.frames.map(lambda part: part[: self.earlier]))
         values = self.log_probs.new_zeros(self.length + 1, self.rows)
-        rewards, final_values = torch.zeros_like(values[1:]), torch.zeros_like(values[1:])
-        done = torch.zeros_like(rewards, dtype=torch.bool)
+        final_values, steps = torch.zeros_like(values[1:]), []
         for now in range(self.length):
             decision = self.actor.act(self.moment.view, deterministic=False, order=order)
             for series, part in zip(self.frames, decision.frame, strict=True):
@@ -72,7 +72,7 @@ class Rollout:
             values[now] = self._value(decision.encoded, self.moment)
 
             step = self.envs.step(decision.actions.cpu().numpy())
-            rewards[now], done[now] = torch.as_tensor(step.reward), torch.as_tensor(step.done)
+            steps.append((step.reward.astype(np.float32), step.done, step.heir))
             if step.final is not None:
                 cut_off = torch.as_tensor(step.truncated, device=values.device)
                 final_values[now, cut_off] = self._value(self.actor.peek(step.final.view, cut_off), step.final)
@@ -83,7 +83,10 @@ class Rollout:
         next_up = torch.as_tensor(self.moment.view.alive, device=values.device)
         acted = torch.cat([self.frames.alive[self.earlier :], next_up[None]]).any(-1)
         self.acted = acted[:-1]
-        self.advantages = gae(rewards, values, acted, done, final_values, gamma, lam)
+        rewards, done, heirs = (
+            torch.as_tensor(np.stack(part), device=values.device) for part in zip(*steps, strict=True)
+        )
+        self.advantages = gae(Outcomes(rewards, done, final_values, heirs), values, acted, gamma, lam)
         self.returns = self.advantages + values[:-1]
         self._line_up()
 

@@ -58,6 +58,7 @@ class Run(Generic[Chosen]):
         self._saved_goal = saved.get("steps")
         self.init = saved.get("init") if saved else policy.loaded_from and str(policy.loaded_from)
         self.step, self.seconds, self.start, self.goal = 0, 0.0, 0, 0
+        self.pace = 1.0  # the share of the scheduled learning rate that is used
         self.metrics: list[Row] = []
 
     def prepare(self, columns: tuple[str, ...], title: str) -> None:
@@ -103,8 +104,12 @@ class Run(Generic[Chosen]):
 
     def unfinished(self) -> bool:
         """Also sets the learning rate for what comes next."""
-        self.lr = self.settings.lr * max(1 - self._share_done(), 0)
+        self.lr = self.settings.lr * self.share_left * self.pace
         return self.step < self.goal
+
+    @property
+    def share_left(self) -> float:
+        return max(1 - self._share_done(), 0)
 
     def descend(self, loss: Tensor) -> None:
         self.optimiser.descend(loss, self.lr, self.settings.max_grad_norm)
@@ -146,7 +151,7 @@ class Run(Generic[Chosen]):
         if self.folder is None:
             return
         tensors = self._weights() | self.optimiser.state()
-        counters = {"step": self.step, "seconds": self.seconds, "agents": self._agents()}
+        counters = {"step": self.step, "seconds": self.seconds, "pace": self.pace, "agents": self._agents()}
         self.folder.write_checkpoint(self.policy, tensors, counters)
         self.folder.draw(self.metrics, self.title)
         self._saved_at = time.perf_counter()
@@ -168,7 +173,7 @@ class Run(Generic[Chosen]):
             raise UsageError(f"the run in {self.folder.path} had other agents: use its environment, or another out")
         for name, tensor in live.items():
             tensor.copy_(tensors[name])
-        self.step, self.seconds = counters["step"], counters["seconds"]
+        self.step, self.seconds, self.pace = counters["step"], counters["seconds"], counters["pace"]
         self.metrics = self.folder.read_metrics(self.step)
 
 

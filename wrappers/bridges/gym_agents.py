@@ -1,11 +1,14 @@
 """A Gymnasium environment as a PettingZoo one."""
 
+import inspect
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
+
+from ..errors import UsageError
 
 
 class GymAgents(ParallelEnv):
@@ -31,20 +34,31 @@ class GymAgents(ParallelEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
-        seen, info = self.env.reset(seed=seed, options=options)
+        first = self.env.reset(seed=seed, options=options)
+        if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], dict)):
+            raise UsageError("reset() must return (observation, info), as it does since Gym 0.26")
+        seen, info = first
         self.agents = list(self.possible_agents)
         return self._by_agent(seen), self._infos(info)
 
     def step(self, actions: dict[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
         joint = tuple(actions[agent] for agent in self.possible_agents)
-        seen, reward, terminated, truncated, info = self.env.step(joint if self._several else joint[0])
+        result = self.env.step(joint if self._several else joint[0])
+        if len(result) != 5:
+            raise UsageError("step() must return (observation, reward, terminated, truncated, info), as since Gym 0.26")
+        seen, reward, terminated, truncated, info = result
         # The tuple holds an action for everyone, so nobody leaves before the end.
-        over = bool(np.logical_or(terminated, truncated).all())
-        ends = (self._shared(np.logical_and(flag, over)) for flag in (terminated, truncated))
-        self.agents = [] if over else self.agents
-        return self._by_agent(seen), self._shared(reward), next(ends), next(ends), self._infos(info)
+        ends = self._shared(terminated), self._shared(truncated)
+        if all(ends[0][agent] or ends[1][agent] for agent in self.agents):
+            self.agents = []
+        else:
+            ends = self._shared(False), self._shared(False)
+        return self._by_agent(seen), self._shared(reward), *ends, self._infos(info)
 
     def render(self) -> Any:
+        render = self.env.unwrapped.render
+        if "mode" in inspect.signature(render).parameters:  # lbforaging and rware ignore `render_mode`
+            return render(mode=self.render_mode)  # type: ignore[call-arg]
         return self.env.render()
 
     def close(self) -> None:
@@ -58,6 +72,8 @@ class GymAgents(ParallelEnv):
 
     def _shared(self, value: Any) -> dict[str, Any]:
         """From one number for all, or one for each."""
+        if np.isscalar(value):
+            return dict.fromkeys(self.possible_agents, value)
         each = np.broadcast_to(np.ravel(value), len(self.possible_agents))
         return dict(zip(self.possible_agents, each.tolist(), strict=True))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..driver import layers
 from ..errors import UsageError
 from ..task import EnvLike, Task
 from .uniform import UniformEnv
@@ -26,8 +27,7 @@ def vec_env(env: EnvLike, copies: int | None = None, *, seed: int | None = None)
         raise UsageError("this instance can't be copied: for several copies, give a function that builds it")
     envs = [task.new() for _ in range(copies or 8)] if task.new else [task.sample]
     vector = AgentsVecEnv([UniformEnv(each, task.roster) for each in envs], owned=task.new is not None)
-    if seed is not None:
-        vector.seed(seed)
+    vector.seed(seed)  # a random one for None, or copies of one instance would play the same episodes
     return vector
 
 
@@ -41,8 +41,9 @@ class AgentsVecEnv(VecEnv):
         super().__init__(self._vector.num_envs, self._vector.observation_space, self._vector.action_space)
 
     def reset(self) -> np.ndarray:
-        observations, self.reset_infos = self._vector.reset(seed=self._seeds[0])
+        observations, self.reset_infos = self._vector.reset(seed=self._seeds[0], options=self._options[0])
         self._reset_seeds()
+        self._reset_options()
         self._masks = [info["action_mask"] for info in self.reset_infos]
         return observations
 
@@ -51,7 +52,10 @@ class AgentsVecEnv(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, terminations, truncations, infos = self._vector.step(self._actions)
-        self._masks = [info["action_mask"] for info in infos]  # after an episode, SuperSuit gives the next one's
+        # After an episode, SuperSuit writes the next one's infos over the last step's. Only its masks are wanted.
+        self._masks = [info["action_mask"] for info in infos]
+        infos = [info for env in self.envs for info in env.infos.values()]
+        self.reset_infos = [info for env in self.envs for info in env.first_infos.values()]
         for info, truncated in zip(infos, truncations, strict=True):
             info["TimeLimit.truncated"] = bool(truncated)
         return observations, rewards, (terminations | truncations).astype(bool), infos
@@ -65,11 +69,11 @@ class AgentsVecEnv(VecEnv):
         return attr_name == "action_masks" or super().has_attr(attr_name)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return [getattr(env if attr_name == "render_mode" else env.env, attr_name) for env in self._envs_of(indices)]
+        return [getattr(_owner(env, attr_name), attr_name) for env in self._envs_of(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         for env in self._envs_of(indices):
-            setattr(env.env, attr_name, value)
+            setattr(_owner(env, attr_name), attr_name, value)
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
@@ -83,3 +87,9 @@ class AgentsVecEnv(VecEnv):
 
     def _envs_of(self, indices: VecEnvIndices) -> list[UniformEnv]:
         return [self.envs[index // self._seats] for index in self._get_indices(indices)]
+
+
+def _owner(env: UniformEnv, name: str) -> Any:
+    """The outermost layer that has the attribute as its own, and not by asking the one inside."""
+    owners = (layer for layer in layers(env.env) if name in vars(layer) or hasattr(type(layer), name))
+    return next(owners, env if name == "render_mode" else env.env.unwrapped)

@@ -43,8 +43,10 @@ class TeamEnv(gymnasium.Env):
         if seed is not None and self._used and self._task.new:
             self.env.close()
             self.env = UniformEnv(self._task.new(), self._task.roster)
+        if seed is None and not self._used:  # or copies of one instance would play the same episodes
+            seed = int(self.np_random.integers(2**31))
         self._used = True
-        return self._joined(*self.env.reset(seed))
+        return self._joined(*self.env.reset(seed, options))
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
         seen, _, _, truncations, infos = self.env.step(dict(enumerate(np.reshape(action, (self._seats, -1)))))

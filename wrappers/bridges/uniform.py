@@ -17,8 +17,8 @@ from ..seating import Seating
 class UniformEnv(ParallelEnv):
     """Each seat of `roster` is an agent, in play from the start of an episode to its end. `docs/ecosystem.md` has more.
 
-    A seat that is empty sees zeros and earns nothing. Only its first action is legal, as for one that is waiting
-    for its turn. `infos[seat]["action_mask"]` is flat, and an action that it forbids becomes the first legal one.
+    A seat that is empty, or waiting for its turn, sees zeros, and only its first action is legal.
+    `infos[seat]["action_mask"]` is flat, and an action that it forbids becomes the first legal one.
     """
 
     def __init__(self, env: Env, roster: Roster) -> None:
@@ -34,6 +34,10 @@ class UniformEnv(ParallelEnv):
         first = members[0].observation
         shared = roster.listed and all(member.observation == first for member in members)
         self._box = first if shared and isinstance(first, spaces.Box) else None  # then it is passed on as it is
+        if self._box:
+            self._nothing = np.zeros((len(roster.seats), *self._box.shape), self._box.dtype).clip(
+                self._box.low, self._box.high
+            )
         size = self._flat(roster.spec.blank(1)).shape[1]
         self._observation_space = self._box or spaces.Box(-np.inf, np.inf, (size,), np.float32)
         # Trailing options that no agent has are left out of the action space.
@@ -59,10 +63,11 @@ class UniformEnv(ParallelEnv):
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
         self._seating.update([], self._spaces_of)
-        turn = self._driver.reset(seed)
+        turn = self._driver.reset(seed, options)
         self._seating.update(turn.present, self._spaces_of)
         self.agents = list(self.possible_agents)
-        return self._observe(turn, turn.present, dict(self._seating.numbers))
+        seen, self.first_infos = self._observe(turn, [], dict(self._seating.numbers))
+        return seen, self.first_infos
 
     def step(self, actions: dict[int, Any]) -> tuple[dict, dict, dict, dict, dict]:
         seating, numbers = self._seating, dict(self._seating.numbers)
@@ -77,7 +82,8 @@ class UniformEnv(ParallelEnv):
             rewards[numbers[agent]] += reward
         cut_off = [agent for agent in turn.cut_off if over and agent in seating.numbers]
         truncated = {numbers[agent] for agent in cut_off}
-        seen, infos = self._observe(turn, list(seating.numbers), numbers)
+        seen, infos = self._observe(turn, cut_off, numbers)
+        self.infos = infos
         terminations = {seat: over and seat not in truncated for seat in self.possible_agents}
         truncations = {seat: seat in truncated for seat in self.possible_agents}
         self.agents = [] if over else self.agents
@@ -91,30 +97,32 @@ class UniformEnv(ParallelEnv):
 
     def _joint(self, actions: dict[int, Any]) -> np.ndarray:
         """(rows, slots, K + C), as `Seating` reads them."""
-        given = np.array([np.ravel(actions[seat]) for seat in self.possible_agents], np.float64)
-        scores = np.zeros(self._legal.shape)
-        if self._scored:
-            scores[:, self._options] = given[:, self._controls :]
-        elif not self._controls:
-            scores[:] = np.arange(scores.shape[-1]) == given[..., None]
+        given = np.reshape([actions[seat] for seat in self.possible_agents], (len(self._legal), -1))
+        if self._controls:
+            scores = np.zeros(self._legal.shape)
+            if self._scored:
+                scores[:, self._options] = given[:, self._controls :]
+            controls = np.arctanh(given[:, : self._controls].astype(float).clip(-1 + 1e-9, 1 - 1e-9))
+        else:
+            scores, controls = np.arange(self._legal.shape[-1]) == given[..., None], given[:, :0]
         choices = np.where(self._legal, scores, -np.inf).argmax(-1)
-        controls = np.arctanh(given[:, : self._controls].clip(-1 + 1e-9, 1 - 1e-9))
         spec = self._roster.spec
         joint = np.zeros((len(spec.teams), spec.agents, self._choices + self._controls))
         joint[self._places] = np.concatenate([choices, controls], 1)
         return joint
 
-    def _observe(self, turn: Turn, shown: list[Hashable], numbers: dict[Hashable, int]) -> tuple[dict, dict]:
+    def _observe(self, turn: Turn, cut_off: list[Hashable], numbers: dict[Hashable, int]) -> tuple[dict, dict]:
         seating, view = self._seating, self._roster.spec.blank(1)
         self._acting = list(turn.seen)
-        seen = self._driver.look([agent for agent in shown if agent not in turn.seen]) | turn.seen
+        seen = self._driver.look(cut_off) | turn.seen
         seating.write(view, 0, seen, turn.infos)
         seating.check(view, slice(None))
         self._legal = view.action_mask[self._places].reshape(len(self.possible_agents), self._choices, -1)
-        idle = np.setdiff1d(self.possible_agents, [seating.numbers[agent] for agent in turn.seen])
-        self._legal[idle] = np.arange(self._legal.shape[-1]) == 0
+        if len(turn.seen) < len(self._legal):
+            idle = list(set(self.possible_agents) - {seating.numbers[agent] for agent in turn.seen})
+            self._legal[idle] = np.arange(self._legal.shape[-1]) == 0
         if box := self._box:
-            each = np.repeat(np.zeros_like(box.low).clip(box.low, box.high)[None], len(self._legal), 0)
+            each = self._nothing.copy()
             for agent, value in seen.items():
                 each[seating.numbers[agent]] = np.reshape(seating.spaces[agent].bare(value), box.shape)
         else:

@@ -65,7 +65,8 @@ class SmacEnv(ParallelEnv):
         self.game: Any = None
         self._crashed = False
         self._unplayed_seed: int | None = None
-        self._seeds: np.random.Generator | None = None  # made at the first reset, so that copies differ
+        # Made at the first reset, so that copies differ. SuperSuit looks for it under this name.
+        self.np_random: np.random.Generator | None = None
 
         names = [unit.name for unit in self.scenario.lineup or []] or ["ally"] * self.scenario.allies.slots
         self.possible_agents = [f"{name}_{slot}" for slot, name in enumerate(names)]
@@ -93,8 +94,8 @@ class SmacEnv(ParallelEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
-        if seed is not None or self._seeds is None:
-            self._seeds = np.random.default_rng(seed)
+        if seed is not None or self.np_random is None:
+            self.np_random = np.random.default_rng(seed)
         if self.game is not None and not self._crashed and seed is None:
             restarts = getattr(self.game, "force_restarts", 0)
             self.game.reset()
@@ -103,7 +104,7 @@ class SmacEnv(ParallelEnv):
                 _log.warning("StarCraft II crashed between episodes, and is launched again")
                 self._crashed = True
         if self.game is None or self._crashed or seed is not None:
-            self._relaunch(int(self._seeds.integers(2**31)))
+            self._relaunch(int(self.np_random.integers(2**31)))
         self._steps, self._actions = 0, [NO_OP] * len(self.possible_agents)
         # A team of random size leaves its last slots empty.
         absent = np.asarray(self.game.get_avail_actions())[:, NO_OP]

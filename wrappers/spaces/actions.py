@@ -19,7 +19,8 @@ class Actions:
         self.space, self._leaves = space, list(leaves(space))
         self._counts = [_option_counts(leaf) for _, leaf in self._leaves]
         self.counts = np.concatenate([np.zeros(0, np.int64), *self._counts])  # the options of each choice
-        self.controls = sum(leaf.low.size for _, leaf in self._leaves if isinstance(leaf, spaces.Box))
+        self._bounds = {path: _Bounds(leaf) for path, leaf in self._leaves if isinstance(leaf, spaces.Box)}
+        self.controls = sum(bounds.low.size for bounds in self._bounds.values())
         self.widest = int(self.counts.max(initial=1))
         if max(self.widest * len(self.counts), self.controls) > MAX_OPTIONS:
             raise UsageError(f"{space} has over {MAX_OPTIONS:,} options: split it into a MultiDiscrete of small parts")
@@ -52,10 +53,10 @@ class Actions:
         return self.read((rng.random(legal.shape) + legal).argmax(1), rng.logistic(size=self.controls) / 2)
 
     def _values(self, choices: np.ndarray, controls: np.ndarray) -> Iterator[Any]:
-        for (_, leaf), counts in zip(self._leaves, self._counts, strict=True):
+        for (path, leaf), counts in zip(self._leaves, self._counts, strict=True):
             if isinstance(leaf, spaces.Box):
                 mine, controls = controls[: leaf.low.size], controls[leaf.low.size :]
-                yield _within(leaf, mine.reshape(leaf.shape).astype(np.float64))
+                yield self._bounds[path].within(mine.reshape(leaf.shape))
             else:
                 mine, choices = choices[: len(counts)], choices[len(counts) :]
                 chosen = np.asarray(mine.reshape(leaf.shape or ()) + getattr(leaf, "start", 0), leaf.dtype)
@@ -79,7 +80,7 @@ class Actions:
             return given
         if isinstance(leaf, spaces.MultiBinary) and given.size == len(counts):
             # To Gymnasium, 0 and 1 fix a bit and 2 frees it. A mask that can't hold 2 says which may be set.
-            return np.stack([(given != 1) | self._flags_permit, given != 0], 1).ravel()
+            return np.stack([(given != 1) | self._flags_permit | (given.dtype == bool), given != 0], 1).ravel()
         if given.size == len(counts) * counts.max():
             return given.reshape(len(counts), -1)[np.arange(counts.max()) < counts[:, None]]
         raise ValueError(f"the action mask has {given.size} values, and {leaf} takes {counts.sum()}")
@@ -101,13 +102,23 @@ def _joined(mask: Any) -> np.ndarray:
     return np.concatenate([_joined(part) for part in mask]) if ragged else np.ravel(mask)
 
 
-def _within(box: spaces.Box, controls: np.ndarray) -> np.ndarray:
-    """Map unbounded `controls` one to one into `box`, which leaves every ratio of probabilities as it was."""
-    whole = not np.issubdtype(box.dtype, np.floating)  # type: ignore[arg-type]
-    # Some environments write "no bound" as the largest number of their type.
-    above, below = box.bounded_above & (box.high < 1e9), box.bounded_below & (box.low > -1e9)
-    low, high = np.where(below, box.low - whole / 2, 0), np.where(above, box.high + whole / 2, 0)
-    beyond = np.logaddexp(0, controls)
-    one_sided = np.where(below, low + beyond, np.where(above, high - beyond, controls))
-    values = np.where(above & below, low + (high - low) * (np.tanh(controls) + 1) / 2, one_sided)
-    return np.asarray(np.clip(values.round() if whole else values, box.low, box.high), box.dtype)
+class _Bounds:
+    """Maps unbounded controls one to one into a Box, which leaves every ratio of probabilities as it was."""
+
+    def __init__(self, box: spaces.Box) -> None:
+        self.box, self.whole = box, not np.issubdtype(box.low.dtype, np.floating)
+        # Some environments write "no bound" as the largest number of their type.
+        self.above, self.below = box.high.astype(float) < 1e9, box.low.astype(float) > -1e9
+        self.low = np.where(self.below, box.low.astype(float) - self.whole / 2, 0)
+        self.high = np.where(self.above, box.high.astype(float) + self.whole / 2, 0)
+        self.middle, self.radius = (self.high + self.low) / 2, (self.high - self.low) / 2
+        self.closed = bool((self.above & self.below).all())
+
+    def within(self, controls: np.ndarray) -> np.ndarray:
+        values = self.middle + self.radius * np.tanh(controls)
+        if not self.closed:
+            beyond = np.logaddexp(0, controls)
+            one_sided = np.where(self.below, self.low + beyond, np.where(self.above, self.high - beyond, controls))
+            values = np.where(self.above & self.below, values, one_sided)
+        values = values.round() if self.whole else values
+        return np.asarray(np.minimum(np.maximum(values, self.box.low), self.box.high), self.box.dtype)

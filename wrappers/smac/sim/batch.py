@@ -32,7 +32,8 @@ class SimBatch:
         won = np.where(done, outcomes["won"], np.nan)
         final = self._moment(self.battles.observe(truncated)) if truncated.any() else None
         self.battles.restart(done)
-        return Step(self._now(), reward, done, done, truncated, won, np.repeat(done[:, None], alive.shape[1], 1), final)
+        left = np.repeat(done[:, None], alive.shape[1], 1)
+        return Step(self._now(), reward, done, done, truncated, won, left, np.zeros(self.size, np.int64), final)
 
     def close(self) -> None:
         """The simulator holds nothing but memory."""
