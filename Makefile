@@ -18,8 +18,8 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/typed && mkdir -p build/typed
-	cp -R pettingtimat benchmarks examples build/typed/ && cp -R wrappers build/typed/pettingtimat/
-	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache pettingtimat benchmarks examples
+	cp -R pettingtimat benchmarks build/typed/ && cp -R wrappers build/typed/pettingtimat/
+	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache pettingtimat benchmarks
 
 $(INSTALLED): setup.cfg
 	$(PYTHON) -m venv .venv

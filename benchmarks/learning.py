@@ -1,4 +1,4 @@
-"""How soon do the default settings learn? Each row is one run, through the command line.
+"""How soon do the default settings learn SMAC? Each row is one run, through the command line.
 
 Every evaluation plays 256 fresh episodes, and a threshold counts once it has held for two in a row.
 Results on smacsim/ maps are the simulator's, not StarCraft II's. An interrupted benchmark goes on.
@@ -48,13 +48,13 @@ def metrics(out: Path) -> list[dict[str, str]]:
 def in_both_modes(policy: Path, env: str) -> list[str]:
     flags = ["--no-deterministic", "--deterministic"]
     results = [json.loads(command("eval", policy, env, "--episodes", EPISODES, "--json", flag)) for flag in flags]
-    return [f"{each['mean_return']:.1f}" if each["win_rate"] is None else f"{each['win_rate']:.0%}" for each in results]
+    return [f"{each['win_rate']:.0%}" for each in results]
 
 
 def train(goal: Goal, seed: int, out: Path) -> list[object]:
     settings = "--steps", goal.steps, "--seed", seed, "--eval-episodes", EPISODES, *goal.flags
     command("train", goal.env, *settings, "--out", out, "--resume", timed=goal.timed)
-    figure = "eval_win_rate" if goal.env.startswith("smac") else "eval_mean_return"
+    figure = "eval_win_rate"
     pairs = pairwise(row for row in metrics(out) if row[figure])
     reached = next((pair[0] for pair in pairs if all(float(row[figure]) >= goal.threshold for row in pair)), None)
     steps = f"{int(reached['step']):,}" if reached else "not reached"
@@ -77,9 +77,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/learning"))
     options = parser.parse_args()
     folders = {seed: options.out / f"seed-{seed}" for seed in options.seeds}
-    goals = {"5m": Goal("smacsim/5m_vs_6m", 1_000_000, 0.8), "spread": Goal("mpe/simple_spread-v4", 200_000, -20)}
+    hard = Goal("smacsim/5m_vs_6m", 1_000_000, 0.8)
     with ThreadPoolExecutor(usable_cores()) as pool:
-        online = [pool.submit(train, goals[name], seed, folders[seed] / name) for name in goals for seed in folders]
+        online = [pool.submit(train, hard, seed, folders[seed] / "5m") for seed in folders]
         file = Path(options.data or "", "real/3m_medium.h5")
         offline = [pool.submit(pretrain_and_tune, file, seed, folders[seed]) for seed in folders if options.data]
     rows = [train(Goal(THREE, 150_000, 0.95, timed=True), seed, out / "3m") for seed, out in folders.items()]

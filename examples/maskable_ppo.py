@@ -1,6 +1,5 @@
 """sb3-contrib's MaskablePPO on the simulator's 3m, with one policy shared by the agents. Needs pettingtimat[sb3]."""
 
-import numpy as np
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.utils import get_action_masks
 
@@ -8,14 +7,14 @@ import pettingtimat as pt
 
 
 def win_rate(model: MaskablePPO, episodes: int = 100) -> float:
-    envs, verdicts = pt.vec_env(pt.make("smacsim/3m", flat=True), copies=1, seed=1000), []
+    envs, played, won = pt.vec_env(pt.make("smacsim/3m", flat=True), copies=1, seed=1000), 0, 0
     observations = envs.reset()
-    while len(verdicts) < episodes:
+    while played < episodes:
         actions, _ = model.predict(observations, action_masks=get_action_masks(envs), deterministic=True)
         observations, _, done, infos = envs.step(actions)
         if done.all():
-            verdicts.append(any(info.get("battle_won") for info in infos))
-    return float(np.mean(verdicts))
+            played, won = played + 1, won + any(info.get("battle_won") for info in infos)
+    return won / episodes
 
 
 if __name__ == "__main__":

@@ -187,3 +187,28 @@ def test_a_team_that_acts_together_can_play_an_aec_loop():
         in_turns += [(agent, action)] * (action is not None)
         aec.step(action)
     assert in_turns == together
+
+
+@pytest.mark.parametrize("late", ["agents", "spaces"])
+def test_agents_and_spaces_may_be_made_in_reset(late):
+    class Late(Toy):
+        def __init__(self):
+            super().__init__()
+            self.possible_agents = np.arange(2)
+            if late == "agents":
+                del self.possible_agents
+
+        def reset(self, seed=None, options=None):
+            self.possible_agents, self.sizes = np.arange(2), [3, 5]
+            return super().reset(seed)
+
+        def observation_space(self, agent):
+            return spaces.Box(0, 1, (self.sizes[agent],))
+
+        def observe(self, agent):
+            return np.ones(self.sizes[agent])
+
+    env = Late()
+    policy = pt.HAPPO(pt.TIMAT(env), env, **QUICK).learn(64).policy
+    first = env.reset()  # now it looks like one that lists them
+    assert list(policy.bind(env).act(*first)) == [0, 1] and pt.evaluate(policy, env, 2).mean_return == 5

@@ -6,6 +6,7 @@ import warnings
 from pathlib import Path
 
 import gymnasium
+import mpe2  # noqa: F401 (it registers its environments)
 import numpy as np
 import pettingzoo
 import pytest
@@ -60,6 +61,7 @@ def test_importing_the_package_loads_neither_torch_nor_numba():
         (lambda env: supersuit.frame_stack_v1(env, 3), 90),
         (supersuit.agent_indicator_v0, 33),
         (supersuit.black_death_v3, 30),
+        (lambda env: supersuit.frame_skip_v0(env, 2), 30),
         (lambda env: supersuit.normalize_obs_v0(supersuit.dtype_v0(env, np.float64)), 30),
         (lambda env: supersuit.pad_action_space_v0(supersuit.pad_observations_v0(env)), 30),
         (lambda env: supersuit.reward_lambda_v0(env, lambda reward: reward + 100), 30),
@@ -223,3 +225,49 @@ def test_each_example_runs_and_ends_well_above_random(script, tmp_path):
     printed = subprocess.run([sys.executable, script], cwd=tmp_path, stdout=subprocess.PIPE, text=True, check=True)
     before, after = (float(line.split()[-1]) for line in printed.stdout.splitlines()[-2:])
     assert before < 0.5 and after > 0.7
+
+
+def test_supersuits_aec_wrappers_with_a_memory_are_played_in_turns_and_so_stay_fresh():
+    def second_agents_first_observation(env, steps):
+        envs = batch_of(supersuit.frame_stack_v2(env, 2), 1)
+        view = envs.reset(np.ones(1)).view
+        for _ in range(steps):
+            view = envs.step(np.zeros((*view.alive.shape, 1))).next.view
+        return view.own.reshape(3, -1)[1, 18:]
+
+    aec, parallel = (pettingzoo.make(kind, "mpe/simple_spread") for kind in ("aec", "parallel"))
+    np.testing.assert_equal(second_agents_first_observation(aec, 1), second_agents_first_observation(parallel, 0))
+    assert pt.vec_env(supersuit.sticky_actions_v0(aec, 0.5), 1).reset().shape == (3, 18)
+
+
+def test_a_vec_env_of_an_unseeded_instance_has_different_copies():
+    assert len(np.unique(pt.vec_env(Noisy(), 3).reset(), axis=0)) == 6
+
+
+def test_a_vec_env_reports_the_last_steps_infos_and_not_the_next_episodes():
+    class Timed(Toy):
+        def info(self, agent):
+            return {"time": self.time}
+
+    envs = pt.vec_env(Timed(length=1), 1)
+    envs.reset()
+    assert [(info["time"], info["agent"]) for info in envs.step(np.zeros(2, int))[3]] == [
+        (1, "agent_0"),
+        (1, "agent_1"),
+    ]
+    assert envs.reset_infos[0]["time"] == 0
+
+
+def test_attributes_and_options_reach_the_environment_inside():
+    envs, options = pt.vec_env("gym/CartPole-v1", 2), {"low": 0.125, "high": 0.125}
+    envs.set_attr("gravity", 0.0, [1])
+    assert [env.env.unwrapped.gravity for env in envs.envs] == envs.get_attr("gravity") == [9.8, 0]
+    envs.set_options(options)
+    assert (envs.reset() == 0.125).all() and (pt.TeamEnv("gym/CartPole-v1").reset(options=options)[0] == 0.125).all()
+
+
+def test_the_old_gym_interface_is_named():
+    env = Parrot(None)
+    env.step = lambda action: (0, 0, False, {})
+    with pytest.raises(pt.UsageError, match=r"since Gym 0\.26"):
+        pt.evaluate(pt.TIMAT(env), env, 1)

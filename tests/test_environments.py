@@ -42,6 +42,7 @@ def test_ids_modules_and_callables_all_name_an_environment(name):
         ("atari/pong", r"pip install 'pettingzoo\[atari\]'"),
         ("gym/HalfCheetah-v5", "pip install .*mujoco"),
         ("", "Names look like"),
+        ("./envs/mine.py:Mine", "name it as a module, as in mine:"),
         ("smac/7m_vs_8m", "only SMAC's 23 maps"),
     ],
 )
@@ -231,6 +232,27 @@ def test_an_instance_with_a_closure_over_itself_is_not_copied():
     env = Toy()
     env.reward = lambda actions: float(env.time)
     assert pt.evaluate(pt.TIMAT(env), env, 2).mean_return == 0 + 1 + 2 + 3 + 4
+
+
+def test_nor_is_one_that_keeps_such_a_closure_deeper():
+    class Termed(Toy):
+        def __init__(self):
+            super().__init__()
+            self.terms = {"costs": [(1.0, lambda: self.time)]}
+
+        def reward(self, actions):
+            return sum(weight * term() for weight, term in self.terms["costs"])
+
+    assert pt.evaluate(pt.TIMAT(Termed), Termed(), 2).mean_return == 0 + 1 + 2 + 3 + 4
+
+
+@pytest.mark.parametrize("name", ["mpe/simple_spread", "sisl/multiwalker", "butterfly/knights_archers_zombies"])
+def test_a_change_to_one_of_pettingzoos_instances_reaches_its_copies(name):
+    env = pt.make(name)
+    env.reset(seed=0)
+    env.step({agent: env.action_space(agent).sample() for agent in env.agents})
+    getattr(env.unwrapped, "env", env.unwrapped).max_cycles = 5
+    assert pt.evaluate(pt.TIMAT(env), env, 2, workers=0).mean_length == 5
 
 
 def test_silence_is_a_loss_where_wins_are_reported_and_a_crash_is_neither():

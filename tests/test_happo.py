@@ -165,6 +165,13 @@ def test_a_large_divergence_stops_the_update():
     assert 1 <= trainer.metrics[0]["updates"] < 10
 
 
+def test_the_rate_falls_after_a_stopped_update_and_recovers_and_a_resumed_run_keeps_it(tmp_path):
+    first = pt.HAPPO(pt.TIMAT(Noisy), Noisy, **QUICK, lr=0.004, max_kl=1e-6, out=tmp_path).learn(128)
+    later = pt.HAPPO(pt.TIMAT(Noisy), Noisy, progress=False, max_kl=99, out=tmp_path, resume=True).learn(256)
+    assert [row["lr"] for row in first.metrics] == pytest.approx([0.004, 0.002 * 0.7])
+    assert [row["lr"] for row in later.metrics[2:]] == pytest.approx([0.002 * 0.49, 0.001 * 0.49 * 1.1])
+
+
 def test_the_seed_decides_the_weights_and_evaluation_does_not_disturb_them():
     def trained(seed, **settings):
         return (

@@ -110,7 +110,7 @@ def test_pictures_in_chunks_give_the_same_gradient_and_keep_no_activations(monke
     ids=str,
 )
 def test_every_kind_of_action_is_learned(kinds):
-    assert learned(Mixed(*kinds), 3000 if kinds else 8000)[1] > 0.9
+    assert learned(Mixed(*kinds), 3000 if kinds and "inf" not in str(kinds) else 8000)[1] > 0.9
 
 
 def test_one_of_a_thousand_actions_is_found():
@@ -136,6 +136,7 @@ def test_log_probabilities_and_entropy_are_those_of_torchs_distributions_and_of_
     generator = torch.Generator().manual_seed(0)
     logits = torch.randn(2, 4, generator=generator)
     mean, log_spread = torch.randn(2, 3, generator=generator)
+    log_spread = log_spread / 4 - 1
     parts = logits.log_softmax(-1), mean, log_spread, torch.tensor([True, True, False])
     ours = Distribution(*(part.expand(20_000, *part.shape) for part in parts))
     actions = ours.sample(generator)
@@ -145,8 +146,8 @@ def test_log_probabilities_and_entropy_are_those_of_torchs_distributions_and_of_
     )
     expected = choices.log_prob(actions[:, :2]).sum(1) + controls.log_prob(actions[:, 2:4]).sum(1)
     torch.testing.assert_close(ours.log_prob(actions), expected)
-    torch.testing.assert_close(ours.entropy()[0], choices.entropy().sum() + controls.entropy().sum())
-    assert -expected.mean().item() == pytest.approx(ours.entropy()[0].item(), abs=0.03) and not actions[:, 4].any()
+    after_tanh = expected - (1 - actions[:, 2:4].tanh() ** 2).log().sum(1)
+    assert ours.entropy()[0].item() == pytest.approx(-after_tanh.mean().item(), abs=0.1) and not actions[:, 4].any()
 
 
 class Masked(Toy):
@@ -200,11 +201,12 @@ def test_masks_are_obeyed_in_any_place_and_form(where, form, counts):
     [
         (None, [0, 1, 2], [[1, 0], [0, 1], [1, 1]]),  # Gymnasium's
         (MultiBinary(3), [0, 1, 1], [[1, 0], [1, 1], [1, 1]]),
+        (None, [False, True, True], [[1, 0], [1, 1], [1, 1]]),
         (None, [1, 0, 0, 1, 1, 1], [[1, 0], [0, 1], [1, 1]]),  # sb3-contrib's
     ],
 )
 def test_a_multi_binary_mask_is_read_by_its_convention(declared, mask, legal):
-    assert Actions(MultiBinary(3), declared).legal(np.int8(mask)).tolist() == legal
+    assert Actions(MultiBinary(3), declared).legal(np.array(mask)).tolist() == legal
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -8,6 +8,7 @@ from support import QUICK, batch_of, learned, lively_policy
 from toys import Churn, Noisy, Pennies, Relay, Toy
 
 import pettingtimat as pt
+from pettingtimat.train.advantages import Outcomes, gae
 from pettingtimat.wrappers.rivalry import opposed
 from pettingtimat.wrappers.task import Task
 from pettingtimat.wrappers.teams import parse_teams, team_of
@@ -221,3 +222,63 @@ def test_a_turn_based_players_history_is_the_same_whether_or_not_its_opponent_is
 def test_sequential_updates_work_with_teams():
     trainer = pt.HAPPO(pt.TIMAT(Noisy(agents=3)), Noisy(agents=3), **QUICK, teams="agent,agent_1", sequential=True)
     assert trainer.learn(64).metrics[0]["updates"] > trainer.settings.epochs * trainer.settings.minibatches
+
+
+@pytest.mark.parametrize(("players", "win", "loss", "length"), [(6, 5, -1, 5), (3, 1, 0, 5), (2, 1, 0, 100)])
+def test_one_winner_among_many_or_after_long_is_opposition_too(players, win, loss, length):
+    rng, nothing = np.random.default_rng(0), dict.fromkeys(range(players), 0)
+    ends = [dict.fromkeys(nothing, loss) | {int(rng.integers(players)): win} for _ in range(2000 // length)]
+    assert opposed([[*[nothing] * (length - 1), end] for end in ends])
+
+
+class Toil(Relay):
+    """Each turn costs the team 1, until a time limit. The sender may quit, and then each costs 1.1."""
+
+    def observe(self, agent):
+        return len(self.agents)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed)
+        self.turns = 0
+
+    def step(self, action):
+        agent = self.agent_selection
+        if self.terminations[agent] or self.truncations[agent]:
+            return self._was_dead_step(action)
+        self.turns += 1
+        self.terminations[agent] = agent == "sender" and action == 1
+        quit_ = len(self.agents) == 1 or self.terminations[agent]
+        self.rewards = dict.fromkeys(self.agents, -1.1 if quit_ else -1.0)
+        self.truncations = dict.fromkeys(self.agents, self.turns == 10)
+        self.agent_selection = self.agents[(self.agents.index(agent) + 1) % len(self.agents)]
+        self._deads_step_first()
+
+
+def test_a_player_that_drops_out_inherits_its_teammates_future():
+    envs = batch_of(Toil, 1)
+    envs.reset(np.zeros(1))
+    step = envs.step(np.ones((2, 1, 1)))
+    assert (step.done.tolist(), step.heir.tolist()) == ([True, False], [1, 0])
+    # Row 0 quits at once, and row 1, worth 8, then acts and earns 3 and a final value of 2.
+    table = lambda *rows: torch.tensor(rows)  # noqa: E731
+    outcomes = Outcomes(
+        table([1.0, 1], [3, 3]), table([True, False], [True, True]), table([0.0, 0], [0, 2]), table([1, 0], [0, 0])
+    )
+    acted = table([True, False], [False, True], [True, False])
+    advantages = gae(outcomes, table([2.0, 99], [99, 8], [99, 99]), acted, 0.5, 0.5)
+    assert advantages.tolist() == [[(1 + 0.5 * 8 - 2) + 0.25 * -4, 0], [0, 3 + 0.5 * 2 - 8]]
+
+
+def test_a_finished_player_gets_none_and_one_that_stays_selected_is_named():
+    env = Toil()
+    team = pt.TIMAT(env).bind(env)
+    env.reset()
+    env.step(1)
+    assert team.act({"sender": 2}) == {"sender": None}
+
+    class Stuck(Toil):
+        def _was_dead_step(self, action):
+            pass
+
+    with pytest.raises(pt.UsageError, match="'sender' has finished and stays selected"):
+        pt.HAPPO(pt.TIMAT(Stuck), Stuck)

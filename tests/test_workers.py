@@ -17,12 +17,16 @@ from pettingtimat.wrappers.task import Task
 from pettingtimat.wrappers.workers import WorkerError
 
 SCRIPT = """
-import os, subprocess, sys, time
+import functools, os, subprocess, sys, time
 import numpy as np
 from toys import Toy
 from pettingtimat.wrappers.task import Task
 
 class Launcher(Toy):
+    @functools.lru_cache(maxsize=None)
+    def action_space(self, agent):
+        return self.choices
+
     def begin(self):
         game = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)"])
         os.write(1, f"{os.getpid()} {game.pid}\\n".encode())

@@ -12,7 +12,7 @@ from gymnasium.utils import EzPickle
 
 from .driver import Env
 
-_PLAIN = (bool, int, float, str)
+_PLAIN = bool | int | float | str
 
 
 def copier(env: Env) -> Callable[[], Env] | None:

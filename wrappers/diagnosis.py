@@ -20,7 +20,9 @@ from .roster import Roster
 from .spaces.agent import AgentSpaces
 from .spaces.leaves import at, leaves
 from .survey import random_play
+from .tally import Tally, return_columns
 from .task import Task
+from .teams import ALL
 
 _SECONDS, _EPISODES, _INSPECTED_TURNS, _REPLAYED_TURNS = 3.0, 100, 300, 20
 
@@ -101,29 +103,20 @@ def _examine_survey(task: Task, found: Diagnosis) -> None:
 def _examine_play(task: Task, found: Diagnosis) -> None:
     """Through the batch that training uses, so that it meets the same faults."""
     spec, rng = task.roster.spec, np.random.default_rng(0)
-    firsts = np.unique(spec.teams, return_index=True)[1]
-    returns, running, steps, paid = [], np.zeros(len(firsts)), 0, False
-    with closing(task.split(task.roster.teams or "all").batch(1, 1, 0, sum_rewards=False)) as envs:
-        view, began, ended_at = envs.reset(np.ones(1, int)).view, time.perf_counter(), 0
-        while len(returns) < _EPISODES and time.perf_counter() - began < _SECONDS * (1 if returns else 3):
+    steps, episodes, paid = 0, 0, False
+    with closing(task.split(task.roster.teams or ALL).batch(1, 1, 0, sum_rewards=False)) as envs:
+        view, tally, began = envs.reset(np.ones(1, int)).view, Tally(envs), time.perf_counter()
+        while episodes < _EPISODES and time.perf_counter() - began < _SECONDS * (1 if episodes else 3):
             legal = view.action_mask.reshape(*view.alive.shape, spec.features.choices, -1)
             controls = rng.logistic(size=view.control_mask.shape) / 2
             step = envs.step(np.concatenate([(rng.random(legal.shape) + legal).argmax(-1), controls], -1))
-            view, running, steps, paid = (
-                step.next.view,
-                running + step.reward[firsts],
-                steps + 1,
-                paid or step.reward.any(),
-            )
-            if step.over[0]:
-                returns.append(running)
-                running, ended_at = np.zeros(len(firsts)), steps
+            episodes += int(tally.add(step)[0])
+            view, steps, paid = step.next.view, steps + 1, paid or bool(step.reward.any())
         speed = steps / (time.perf_counter() - began)
-    if returns:
-        means = ", ".join(f"{mean:.4g}" for mean in np.mean(returns, 0))
-        found.facts.append(
-            ("random", f"return {means}, length {ended_at / len(returns):.0f}, over {len(returns)} episodes")
-        )
+    if episodes:
+        played = tally.take()
+        means = ", ".join(f"{played[column]:.4g}" for column in return_columns(len(set(spec.teams))))
+        found.facts.append(("random", f"return {means}, length {played['mean_length']:.0f}, over {episodes} episodes"))
     else:
         found.warnings.append(
             f"no episode ended in {steps:,} steps, so evaluation will cut them off at --max-steps: set a time limit"

@@ -144,8 +144,9 @@ class ParallelBatch:
     def step(self, actions: np.ndarray) -> Step:
         moment, final = self.rules.blank(self.size), self.rules.blank(self.size)
         rows = len(moment.view.alive)
-        flags, left = np.zeros((3, rows), bool), np.zeros_like(moment.view.alive)
-        step = Step(moment, np.zeros(rows), *flags, np.full(rows, np.nan), left, np.zeros(rows, np.int64), final)
+        (over, done, truncated), left = np.zeros((3, rows), bool), np.zeros_like(moment.view.alive)
+        reward, won, heir = np.zeros(rows), np.full(rows, np.nan), np.zeros(rows, np.int64)
+        step = Step(moment, reward, over, done, truncated, won, left, heir, final)
         for table in self.tables:
             rewards = table.step(actions, step)
             if self._watch:

@@ -1,6 +1,7 @@
 """Noticing that agents' rewards are opposed, so that their mean would be nothing worth learning."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -33,10 +34,8 @@ def opposed(episodes: Sequence[Sequence[Rewards]], clashes: int = ENOUGH_CLASHES
     """Pairs whose rewards cancel, or rise and fall against each other, in episodes of random play."""
     steps = [rewards for episode in episodes for rewards in episode]
     agents, table = _table(steps)
-    firsts, start = [], 0
-    for episode in episodes:
-        firsts += range(start, start + len(episode), _STRETCH)
-        start += len(episode)
+    bounds = pairwise(accumulate(map(len, episodes), initial=0))
+    firsts = [first for start, end in bounds for first in range(start, end, _STRETCH)]
     if not agents:
         return []
     sums = np.add.reduceat(table, firsts)
@@ -48,7 +47,7 @@ def opposed(episodes: Sequence[Sequence[Rewards]], clashes: int = ENOUGH_CLASHES
     varies = (variance > 1e-9 * squares) & (variance > 1e-9 * squares).T
     certain = varies & (covariance * np.sqrt(count) < -4 * np.sqrt(np.abs(variance * variance.T)))
     # Foragers take food from each other and still add to the total, so without penalties it must be constant.
-    penalised = (table < 0).any(0)
+    penalised = np.asarray((table < 0).any(0))
     share = np.where(penalised[:, None] | penalised, 0.35, 0.9)
     against = certain & (2 * covariance < -share * (variance + variance.T))
     return cancelling(steps, clashes) or _pairs(agents, against) or _of_constant_sum(agents, table, episodes)

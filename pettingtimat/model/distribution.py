@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 _HALF_LOG_TAU = math.log(math.tau) / 2
@@ -29,10 +30,13 @@ class Distribution(NamedTuple):
         return total - ((standard.square() / 2 + self.log_spread + _HALF_LOG_TAU) * self.control_mask).sum(-1)
 
     def entropy(self) -> Tensor:
+        """Of the controls after a tanh, from two points. The Gaussian's own would pay for piling up at the bounds."""
         total = -(self.log_probs.exp() * self.log_probs).sum((-2, -1))
         if not self.mean.shape[-1]:
             return total
-        return total + ((self.log_spread + _HALF_LOG_TAU + 0.5) * self.control_mask).sum(-1)
+        points = torch.stack([self.mean + self.log_spread.exp(), self.mean - self.log_spread.exp()])
+        log_slope = 2 * (math.log(2) - points - F.softplus(-2 * points)).mean(0)
+        return total + ((self.log_spread + _HALF_LOG_TAU + 0.5 + log_slope) * self.control_mask).sum(-1)
 
     def likeliest(self) -> Tensor:
         return self._joined(self.log_probs, self.mean)

@@ -11,9 +11,9 @@ from ..model.actor import Actor
 from ..policy import TIMAT, as_policy
 from ..seeds import derive, derive_one
 from ..settings import EvalSettings
+from ..wrappers.tally import Tally, return_columns
 from ..wrappers.task import EnvLike, Task
 from .cpu import acting_threads
-from .tally import Tally, return_columns
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from torch import Tensor
 from ..policy import TIMAT, as_policy
 from ..seeds import derive_one, seeded_weights
 from ..settings import EnvSettings, HappoSettings
+from ..wrappers.tally import return_columns
 from ..wrappers.task import EnvLike, Task
 from .advantages import usual_gamma
 from .cpu import acting_threads
@@ -21,7 +22,6 @@ from .folder import Row
 from .objective import clipped_objective, happo_factor, log_ratios
 from .rollout import Minibatch, Rollout
 from .run import Run
-from .tally import return_columns
 
 _COLUMNS = (
     "episodes", "mean_return", "win_rate", "mean_length", "eval_episodes", "eval_mean_return", "eval_win_rate",

@@ -13,8 +13,8 @@ from ..model.frame import Frame
 from ..model.timat import Network
 from ..seeds import derive, derive_one
 from ..wrappers.contract import EnvBatch, Moment, State
+from ..wrappers.tally import Tally
 from .advantages import Outcomes, gae
-from .tally import Tally
 
 STRETCH = 32  # steps that train together; attention over time costs the square of this
 

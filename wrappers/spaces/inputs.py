@@ -45,11 +45,11 @@ class Inputs:
         """Copy `value` into blank `features` (F,) and `canvas` (height, width, channels), which may be larger."""
         for path, columns, size in self._numbers:
             features[columns] = np.asarray(at(value, path)).reshape(size)
-        for path, starts, counts, columns in self._categories:
+        for path, starts, counts, firsts in self._categories:
             given = np.asarray(at(value, path)).reshape(len(counts))
             chosen = given.astype(np.int64) - starts
             if ((chosen < 0) | (chosen >= counts)).any():
                 raise ValueError(f"{given.tolist()} is out of range")
-            features[columns + chosen] = 1
+            features[firsts + chosen] = 1
         for path, picture, channels in self.pictures:
             canvas[: picture.shape[0], : picture.shape[1], channels] = picture.read(at(value, path))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..wrappers.contract import NO_CONTEST, EnvBatch, Step
+from .contract import NO_CONTEST, EnvBatch, Step
 
 
 def return_columns(teams: int) -> list[str]:
