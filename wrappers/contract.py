@@ -45,7 +45,7 @@ class Moment(NamedTuple):
     view: View[np.ndarray]
     state: State[np.ndarray]
 
-    def select(self, rows: np.ndarray | slice) -> "Moment":
+    def select(self, rows: np.ndarray) -> "Moment":
         return Moment(View(*(part[rows] for part in self.view)), State(*(part[rows] for part in self.state)))
 
 

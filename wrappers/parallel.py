@@ -100,7 +100,7 @@ class Table:
             seating.write(step.final.view, rows.start, last, turn.infos)
             self.rules.state.write(step.final.state, rows, self.env)
             step.truncated[rows] = step.final.view.alive[rows].any(1)
-            check(step.final.select(rows), [self], first_row=rows.start)
+            seating.check(step.final.view, rows)
 
     def _show(self, moment: Moment, turn: Turn) -> None:
         self._acting = list(turn.seen)
@@ -138,8 +138,7 @@ class ParallelBatch:
             if self.owned:
                 _reseed(table.env, int(seed))
             table.restart(moment, int(seed))
-        check(moment, self.tables)
-        return moment
+        return self._checked(moment)
 
     def step(self, actions: np.ndarray) -> Step:
         moment, final = self.rules.blank(self.size), self.rules.blank(self.size)
@@ -151,21 +150,20 @@ class ParallelBatch:
             rewards = table.step(actions, step)
             if self._watch:
                 self._watch.add(rewards)
-        check(moment, self.tables)
-        return step._replace(final=final.select(step.truncated) if step.truncated.any() else None)
+        self._checked(moment)
+        return step._replace(final=self._checked(final.select(truncated)) if truncated.any() else None)
 
     def close(self) -> None:
         if self.owned:
             for table in self.tables:
                 table.env.close()
 
-
-def check(moment: Moment, tables: Sequence[Table], first_row: int = 0) -> None:
-    if not is_sound(moment.view):
-        for table in tables:
-            table.seating.check(moment.view, slice(table.rows.start - first_row, table.rows.stop - first_row))
-    if not all(np.isfinite(part).all() for part in moment.state if part.dtype != np.uint8):
-        raise UsageError("the environment's state() has NaN or infinity")
+    def _checked(self, moment: Moment) -> Moment:
+        for table in () if is_sound(moment.view) else self.tables:
+            table.seating.check(moment.view, table.rows)
+        if not all(np.isfinite(part).all() for part in moment.state if part.dtype != np.uint8):
+            raise UsageError("the environment's state() has NaN or infinity")
+        return moment
 
 
 def _reseed(env: Env, seed: int) -> None:

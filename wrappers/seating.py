@@ -98,9 +98,10 @@ class Seating:
 
     def check(self, view: View[np.ndarray], rows: slice) -> None:
         """Raise if this environment's `rows` hold what no network can take."""
+        view = View(*(part[rows] for part in view))
         for agent in () if is_sound(view) else self.numbers:
             row, slot, _ = self.seat(agent)
-            if not is_sound(View(*(part[rows][row, slot][None, None] for part in view))):
+            if not is_sound(View(*(part[row, slot][None, None] for part in view))):
                 raise UsageError(
                     f"the environment gave {agent!r} an observation with NaN or infinity"
                     + f", or an 'action_entity' that is not -1 or a row below {view.entities.shape[2]}"

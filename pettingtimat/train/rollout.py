@@ -94,7 +94,9 @@ class Rollout:
         """Close the gaps in which rows waited, so that a stretch holds consecutive steps of its own row."""
         device, counts = self.acted.device, self.acted.sum(0)
         earlier, rows = torch.arange(self.earlier, device=device)[:, None], torch.arange(self.rows, device=device)
-        times = torch.cat([earlier.expand(-1, self.rows), self.earlier + (~self.acted).argsort(dim=0, stable=True)])
+        times = torch.cat(
+            [earlier.expand(-1, self.rows), self.earlier + (~self.acted).byte().argsort(dim=0, stable=True)]
+        )
         self._timeline = times * self.rows + rows  # places in the frames, with time and row flattened
         self._latest = self._timeline.gather(0, counts + earlier)
         firsts = torch.arange(0, self.length, self.stretch, device=device)[:, None]

@@ -11,7 +11,8 @@ from pettingzoo import ParallelEnv
 from ..contract import View
 from ..driver import Driver, Env, Turn
 from ..roster import Roster
-from ..seating import Seating
+from ..seating import Seating, misfit
+from ..spaces.agent import MISFIT
 
 
 class UniformEnv(ParallelEnv):
@@ -28,6 +29,9 @@ class UniformEnv(ParallelEnv):
         self._seating, self._spaces_of = Seating(self._roster), partial(self._roster.spaces_in, env)
         self.possible_agents = list(range(len(roster.seats)))
         self.agents: list[int] = []
+        self.rewards: dict[Hashable, float] = {}  # the last step's, by the environment's own ids
+        self.infos: dict[int, dict] = {}  # the last step's, which a reset leaves as they are
+        self.first_infos: dict[int, dict] = {}  # the last reset's
         self._places = tuple(np.array([seat[:2] for seat in roster.seats]).T)
         self._choices, self._controls = roster.spec.features.choices, roster.spec.features.controls
         members = list(roster.members.values())
@@ -35,9 +39,8 @@ class UniformEnv(ParallelEnv):
         shared = roster.listed and all(member.observation == first for member in members)
         self._box = first if shared and isinstance(first, spaces.Box) else None  # then it is passed on as it is
         if self._box:
-            self._nothing = np.zeros((len(roster.seats), *self._box.shape), self._box.dtype).clip(
-                self._box.low, self._box.high
-            )
+            zeros = np.zeros((len(roster.seats), *self._box.shape), self._box.dtype)
+            self._nothing = zeros.clip(self._box.low, self._box.high)
         size = self._flat(roster.spec.blank(1)).shape[1]
         self._observation_space = self._box or spaces.Box(-np.inf, np.inf, (size,), np.float32)
         # Trailing options that no agent has are left out of the action space.
@@ -76,14 +79,13 @@ class UniformEnv(ParallelEnv):
         if not over:
             seating.update(turn.present, self._spaces_of)
         numbers = (self._roster.homes if self._roster.listed else {}) | numbers | seating.numbers
-        self.rewards = turn.rewards
         rewards = dict.fromkeys(self.possible_agents, 0.0)
-        for agent, reward in turn.rewards.items():
-            rewards[numbers[agent]] += reward
+        for agent in turn.rewards.keys() & numbers.keys():
+            rewards[numbers[agent]] += turn.rewards[agent]
         cut_off = [agent for agent in turn.cut_off if over and agent in seating.numbers]
         truncated = {numbers[agent] for agent in cut_off}
         seen, infos = self._observe(turn, cut_off, numbers)
-        self.infos = infos
+        self.rewards, self.infos = turn.rewards, infos
         terminations = {seat: over and seat not in truncated for seat in self.possible_agents}
         truncations = {seat: seat in truncated for seat in self.possible_agents}
         self.agents = [] if over else self.agents
@@ -112,21 +114,24 @@ class UniformEnv(ParallelEnv):
         return joint
 
     def _observe(self, turn: Turn, cut_off: list[Hashable], numbers: dict[Hashable, int]) -> tuple[dict, dict]:
-        seating, view = self._seating, self._roster.spec.blank(1)
-        self._acting = list(turn.seen)
-        seen = self._driver.look(cut_off) | turn.seen
-        seating.write(view, 0, seen, turn.infos)
-        seating.check(view, slice(None))
-        self._legal = view.action_mask[self._places].reshape(len(self.possible_agents), self._choices, -1)
-        if len(turn.seen) < len(self._legal):
-            idle = list(set(self.possible_agents) - {seating.numbers[agent] for agent in turn.seen})
-            self._legal[idle] = np.arange(self._legal.shape[-1]) == 0
-        if box := self._box:
+        seating, seen = self._seating, self._driver.look(cut_off) | turn.seen
+        self._acting, self._legal = list(turn.seen), np.zeros((len(self.possible_agents), *self._options.shape), bool)
+        if self._box:
             each = self._nothing.copy()
-            for agent, value in seen.items():
-                each[seating.numbers[agent]] = np.reshape(seating.spaces[agent].bare(value), box.shape)
         else:
+            view = self._roster.spec.blank(1)
+            seating.write(view, 0, seen, turn.infos)
             each = self._flat(view)
+        for agent, value in seen.items():
+            seat, member = seating.numbers[agent], seating.spaces[agent]
+            try:
+                if self._box:
+                    each[seat] = np.reshape(member.bare(value), self._box.shape)
+                if agent in turn.seen:
+                    member.write_mask(self._legal[seat], value, turn.infos.get(agent) or {})
+            except MISFIT as error:
+                raise misfit(agent, member, error) from error
+        self._legal[..., 0] |= ~self._legal.any(-1)
         infos: dict[int, dict] = {seat: {} for seat in self.possible_agents}
         for agent, seat in numbers.items():
             infos[seat] = {**(turn.infos.get(agent) or {}), "agent": agent}

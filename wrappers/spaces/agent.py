@@ -67,15 +67,19 @@ class AgentSpaces:
     def write(self, view: View[np.ndarray], place: tuple[int, int], choices: int, seen: Any, info: Mapping) -> None:
         """Copy one observation into its row and slot of a blank view, whose actions have `choices` parts."""
         self.inputs.write(self.bare(seen), view.own[place], view.pictures[place])
-        legal, grid = self.actions.legal(self.mask(seen, info)), view.action_mask[place].reshape(choices, -1)
-        grid[: len(legal), : legal.shape[1]] = legal
-        if len(legal) < choices:
-            grid[len(legal) :, 0] = True  # a choice that this agent lacks has one option, and so no effect
+        self.write_mask(view.action_mask[place].reshape(choices, -1), seen, info)
         if self.actions.controls:
             view.control_mask[place][: self.actions.controls] = True
         if self.entities:
             self._write_entities(view, place, seen)
         view.alive[place] = True
+
+    def write_mask(self, grid: np.ndarray, seen: Any, info: Mapping) -> None:
+        """Fill a blank (K, A) `grid` with the legal options."""
+        legal = self.actions.legal(self.mask(seen, info))
+        grid[: len(legal), : legal.shape[1]] = legal
+        if len(legal) < len(grid):
+            grid[len(legal) :, 0] = True  # a choice that this agent lacks has one option, and so no effect
 
     def _write_entities(self, view: View[np.ndarray], place: tuple[int, int], seen: Mapping) -> None:
         shape = self.entities, self.features.entity
