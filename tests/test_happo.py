@@ -10,6 +10,7 @@ from pettingtimat.model.distribution import Distribution
 from pettingtimat.model.timat import Network
 from pettingtimat.train import happo
 from pettingtimat.train.advantages import Outcomes, gae
+from pettingtimat.train.mastery import Mastery
 from pettingtimat.train.objective import clipped_objective, happo_factor, log_ratios
 from pettingtimat.train.optimiser import Optimiser, orthogonalised
 from pettingtimat.train.rollout import Rollout
@@ -170,6 +171,33 @@ def test_the_rate_falls_after_a_stopped_update_and_recovers_and_a_resumed_run_ke
     later = pt.HAPPO(pt.TIMAT(Noisy), Noisy, progress=False, max_kl=99, out=tmp_path, resume=True).learn(256)
     assert [row["lr"] for row in first.metrics] == pytest.approx([0.004, 0.002 * 0.7])
     assert [row["lr"] for row in later.metrics[2:]] == pytest.approx([0.002 * 0.49, 0.001 * 0.49 * 1.1])
+
+
+def test_a_policy_rests_while_it_is_perfect_and_learns_again_when_it_is_not():
+    class Fickle(Toy):
+        wanted = 1
+
+        def reward(self, actions):
+            return float(actions["agent_0"] == Fickle.wanted)
+
+    def note(row):
+        moved = [not torch.equal(block[-1].weight, old) for block, old in zip(blocks, weights, strict=True)]
+        seen.append((row["mean_return"] == 1, *moved))
+        weights[:] = [block[-1].weight.clone() for block in blocks]
+        Fickle.wanted = int(row["step"] < 1280)
+
+    env, seen = Fickle(agents=1, length=1, truncates=False), []
+    trainer = pt.HAPPO(pt.TIMAT(env, width=16), env, **QUICK, callback=note)
+    blocks = [trainer.policy.entities.token], trainer.policy.critic.value
+    weights = [block[-1].weight.clone() for block in blocks]
+    trainer.learn(1536)
+    assert set(seen) == {(True, False, True), (False, True, True)} and seen[-1] == (False, True, True)
+
+
+def test_equal_returns_are_no_mastery_unless_some_were_worse_and_none_better():
+    mastery = Mastery(envs=4)
+    streams = [np.zeros(50), np.array([0, 2]), np.ones(50), np.full(10, 2), np.zeros(0), np.full(6, 2), np.zeros(0)]
+    assert [mastery.reached(returns) for returns in streams] == [False] * 5 + [True] * 2
 
 
 def test_the_seed_decides_the_weights_and_evaluation_does_not_disturb_them():

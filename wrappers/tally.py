@@ -29,6 +29,10 @@ class Tally:
         self._returns[over] = self.lengths[over] = 0
         return over
 
+    def returns(self) -> np.ndarray:
+        """The first team's, in the episodes finished since the last `take`."""
+        return np.concatenate(self._finished)[:, 2]
+
     def take(self, max_steps: int | None = None) -> dict[str, float | None]:
         """A summary of the episodes finished since the last call. Verdicts and the spread are the first team's."""
         lengths, won, *returns = np.concatenate(self._finished).T

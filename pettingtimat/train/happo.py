@@ -19,6 +19,7 @@ from .advantages import usual_gamma
 from .cpu import acting_threads
 from .evaluate import evaluate
 from .folder import Row
+from .mastery import Mastery
 from .objective import clipped_objective, happo_factor, log_ratios
 from .rollout import Minibatch, Rollout
 from .run import Run
@@ -81,6 +82,7 @@ class HAPPO:
         summed = settings.team_reward == "sum"
         with closing(self.task.batch(settings.envs, settings.batch, settings.workers, sum_rewards=summed)) as envs:
             rollout = Rollout(self.policy, envs, settings.batch, settings.seed, run.step)
+            self._mastery = Mastery(envs.size)
             with run.learning(steps):
                 while run.unfinished():
                     self._iterate(rollout)
@@ -91,8 +93,11 @@ class HAPPO:
         order = torch.randperm(self.task.roster.spec.agents, generator=run.generator).to(self.policy.device)
         with acting_threads(rollout.log_probs[0].numel()):
             rollout.collect(order, self.gamma, settings.gae_lambda)
+        # One team's perfect record would be another's reason to learn.
+        self._resting = not any(self.task.roster.spec.teams) and self._mastery.reached(rollout.tally.returns())
         row = rollout.tally.take() | self._update(rollout, order)
-        rollout.update_scales()
+        if not self._resting:
+            rollout.update_scales()
         # An instance that can't be copied is in the middle of an episode, so it can't be evaluated on.
         if run.advance(rollout.steps, settings.evals) and self.task.new:
             row |= self._evaluate(row)
@@ -126,7 +131,8 @@ class HAPPO:
         """The loss of `agents`. Without a `factor`, it comes from the present weights."""
         settings, policy = self.settings, self.policy
         assert policy.critic is not None
-        present, encoded = policy(batch.stretch, batch.actions, order)
+        with torch.set_grad_enabled(not self._resting):  # then only the critic learns
+            present, encoded = policy(batch.stretch, batch.actions, order)
         log_ratio = log_ratios(present, batch.actions, batch.log_probs, batch.alive)
         factor = happo_factor(log_ratio, order, settings.max_factor) if factor is None else factor
         learners = batch.alive[:, agents]

@@ -28,11 +28,14 @@ class Optimiser:
     def descend(self, loss: Tensor, lr: float, max_norm: float) -> None:
         """One step. Raises, with the weights untouched, if the gradient is not finite."""
         learning = {name: weights for name, weights in self.parameters.items() if weights.requires_grad}
-        found = torch.autograd.grad(loss, list(learning.values()), materialize_grads=True)
+        every = torch.autograd.grad(loss, list(learning.values()), allow_unused=True)
+        # Weights that the loss doesn't use stay where they are, whatever their momentum.
+        used = {name: gradient for name, gradient in zip(learning, every, strict=True) if gradient is not None}
+        found = list(used.values())
         norm = torch.nn.utils.get_total_norm(found, foreach=True).item()
         if not norm < torch.inf:
             raise FloatingPointError("a gradient is not finite, so training has stopped before the weights took it")
-        gradients = dict(zip(learning, torch._foreach_mul(found, min(max_norm / (norm + 1e-6), 1.0)), strict=True))
+        gradients = dict(zip(used, torch._foreach_mul(found, min(max_norm / (norm + 1e-6), 1.0)), strict=True))
         with torch.no_grad():
             self.steps += 1
             torch._foreach_lerp_([self.means[name] for name in gradients], list(gradients.values()), 1 - _MOMENTUM)
