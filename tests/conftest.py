@@ -6,6 +6,7 @@ import torch
 
 # The networks here are tiny, and a second thread only waits on the first.
 torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"  # for the scripts that tests start
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,7 @@ class Name:
     ids=["listed", "unlisted", "always new", "objects"],
 )
 def test_agents_may_die_join_and_come_back_under_any_ids(env, tmp_path):
-    policy, score = learned(env, 1500)
+    policy, score = learned(env, 2500)
     assert score > 0.97
     policy.save(tmp_path / "policy.safetensors")
     for team in (pt.load(tmp_path / "policy.safetensors").bind(given) for given in (env, None)):
@@ -123,7 +123,7 @@ def test_pettingzoos_generated_agents_train_and_reload(name, tmp_path):
     factory = getattr(module, "parallel_env", module.raw_env)
     env = factory(max_cycles=12)
     pt.HAPPO(pt.TIMAT(env, width=16), env, **QUICK, out=tmp_path).learn(128)
-    assert pt.evaluate(tmp_path, env, 3, seed=9).mean_return > 0
+    assert pt.evaluate(tmp_path, env, 3, seed=9, max_steps=50).mean_return > 0
 
 
 def test_a_team_gives_unseen_ids_the_roles_that_are_vacant_and_grows_past_them():

@@ -128,13 +128,14 @@ def test_a_failed_write_leaves_the_last_checkpoint_whole(tmp_path, monkeypatch):
 
 def test_a_crashed_run_resumes_from_its_periodic_checkpoint(tmp_path):
     class Crashing(Noisy):
-        steps_left = 64 * 3 + 10
+        steps_left = -1
 
         def reward(self, actions):
             Crashing.steps_left -= 1
             return 1 / Crashing.steps_left
 
-    first = pt.HAPPO(pt.TIMAT(Crashing), Crashing, **QUICK, out=tmp_path, save_seconds=0, lr=0.005)
+    first = pt.HAPPO(pt.TIMAT(Crashing), Crashing, **QUICK, out=tmp_path, save_seconds=0, lr=0.005, max_kl=9)
+    Crashing.steps_left = 64 * 3 + 10
     with pytest.raises(ZeroDivisionError):
         first.learn(320)
     with (tmp_path / "metrics.csv").open("a") as file:

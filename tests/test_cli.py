@@ -121,7 +121,7 @@ def test_a_stored_import_path_is_not_run_unless_named_again(run):
         ("train smacsim/3m --config nowhere.toml", "no file at nowhere.toml"),
         ("train smacsim/3m --config typo.toml", "did you mean epochs"),
         ("train smacsim/3m --out typo.toml", "is a file"),
-        ("train mpe/simple_spread-v4 --env-arg M=5", "does not take the arguments"),
+        ("train mpe/simple_spread-v4 --env-arg M=5", "can't be built with the arguments"),
         ("pretrain", "name the files"),
         ("pretrain nowhere.h5", "no file at nowhere.h5"),
         ("pretrain typo.toml --map 3m", "not a whole HDF5 file"),

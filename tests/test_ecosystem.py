@@ -161,8 +161,8 @@ def test_copies_in_a_vec_env_differ_and_so_do_seeds():
     assert len(np.unique(first, axis=0)) == 6 and (first == again).all() and (first != other).all()
 
 
-@pytest.mark.parametrize("truncates", [True, False])
-def test_a_vec_env_bootstraps_time_outs_for_the_living_only(truncates):
+@pytest.mark.parametrize(("truncates", "second_reward"), [(True, 1), (False, 2)])
+def test_a_vec_env_bootstraps_the_living_only_and_pays_the_dead_only_a_shared_reward(truncates, second_reward):
     class Mortal(Toy):
         def observe(self, agent):
             return np.full(3, self.time + 1, np.float32)
@@ -170,16 +170,16 @@ def test_a_vec_env_bootstraps_time_outs_for_the_living_only(truncates):
         def step(self, actions):
             result = super().step(actions)
             if self.time == 1:
-                result[2]["agent_1"] = True
+                result[1]["agent_1"], result[2]["agent_1"] = second_reward, True
                 self.agents.remove("agent_1")
             return result
 
     envs = pt.vec_env(Mortal(length=3, truncates=truncates), 1)
     envs.reset()
     seen, rewards, done, _ = envs.step(np.zeros(2, int))
-    assert seen[:, 0].tolist() == [2, 0] and rewards.tolist() == [1, 1] and not done.any()
+    assert seen[:, 0].tolist() == [2, 0] and rewards.tolist() == [1, second_reward] and not done.any()
     assert np.array(envs.env_method("action_masks")).tolist() == [[1, 1], [1, 0]]
-    assert envs.step(np.zeros(2, int))[1].tolist() == [1, 0]
+    assert envs.step(np.zeros(2, int))[1].tolist() == [1, second_reward == 1]
     seen, _, done, infos = envs.step(np.zeros(2, int))
     assert done.all() and seen[:, 0].tolist() == [1, 1] and np.all(envs.env_method("action_masks"))
     assert [info["TimeLimit.truncated"] for info in infos] == [truncates, False]

@@ -42,13 +42,13 @@ def test_recorded_stretches_score_as_an_actor_would_have_acted(file):
     episodes, policy = read_pymarl(file, None), lively_policy("smacsim/3m", context=5)
     actor, acted = Actor(policy, 1, 3, seed=0), []
     for step in np.arange(70)[:, None]:
-        actor.forget(episodes.starts(step))
+        actor.forget(episodes.starts(step)[:, None])
         decision = actor.act(View(*episodes.view(step)), deterministic=False)
-        episodes.actions[step] = decision.actions.numpy()
+        episodes.actions[step] = decision.actions[..., 0].numpy()
         acted.append(decision.log_probs[0])
     firsts = np.array([0, 17, 50])
     stretch, actions = recorded_stretch(episodes, firsts, 20, 5, torch.device("cpu"))
-    scored = policy(stretch, actions, torch.arange(3))[0].view(20, 3, 3, -1).gather(-1, actions[..., None])[..., 0]
+    scored = policy(stretch, actions, torch.arange(3))[0].log_prob(actions.flatten(0, 1)).view(20, 3, 3)
     expected, alive = torch.stack(acted)[firsts + np.arange(20)[:, None]], stretch.alive[4:]
     torch.testing.assert_close(scored[alive], expected[alive], atol=2e-4, rtol=0)
 
@@ -84,7 +84,7 @@ def test_wrong_files_and_maps_say_what_would_work(file, tmp_path):
         read_pymarl(file, "8m")
     with pytest.raises(pt.UsageError, match="give --map"):
         read_pymarl(write_pymarl(tmp_path / "3h.h5", "3h", 1), None)  # the sizes of 3m, but another limit
-    with pytest.raises(pt.UsageError, match="reads 3 features"):
+    with pytest.raises(pt.UsageError, match="has 3 features"):
         pt.Offline(pt.TIMAT(Toy), file)
     file.write_bytes(file.read_bytes()[:5000])
     with pytest.raises(pt.UsageError, match="not a whole HDF5 file"):

@@ -9,11 +9,12 @@ from pettingzoo.utils import BaseParallelWrapper
 from support import batch_of, fighting
 
 import pettingtimat as pt
-from pettingtimat.wrappers.parallel import ParallelBatch
+from pettingtimat.wrappers.parallel import ParallelBatch, Rules
 from pettingtimat.wrappers.smac import SmacSim
 from pettingtimat.wrappers.smac.entities import ENTITY, OWN, STATE_ROW, nature
 from pettingtimat.wrappers.smac.maps import standard_maps
 from pettingtimat.wrappers.smac.units import UNITS
+from pettingtimat.wrappers.task import Task
 
 STOP, EAST, WEST = 1, 4, 5
 
@@ -135,9 +136,10 @@ def test_seeds_repeat_and_differ():
 @pytest.mark.parametrize(("name", "summed"), [("MMM2", False), ("random", True), ("2s_vs_1sc", False)])
 def test_the_native_batch_gives_what_the_parallel_env_gives(name, summed):
     env = pt.make(f"smacsim/{name}")
+    task = Task(env)
     native, generic = (
         env.native_batch(1, summed, 25),
-        ParallelBatch([env], sum_rewards=summed, max_steps=25, owned=True),
+        ParallelBatch([env], Rules(task.roster, task.state, summed, 25, True), owned=True),
     )
     moment, rng = generic.reset(np.array([3])), np.random.default_rng(0)
     native.reset(np.random.SeedSequence(env.game.seed()).generate_state(1, np.uint64))

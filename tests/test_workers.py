@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import batch_of, random_legal
-from toys import Churn, Noisy, Toy
+from toys import Churn, Noisy, Relay, Toy
 
 import pettingtimat as pt
 from pettingtimat.wrappers.task import Task
@@ -48,7 +48,7 @@ def is_running(process):
 
 
 @pytest.mark.parametrize(
-    "env", [Noisy, Churn, "classic/hanabi", "butterfly/cooperative_pong", lambda: pt.make("smacsim/3m", keep_dead=True)]
+    "env", [Noisy, Churn, Relay, "butterfly/cooperative_pong", lambda: pt.make("smacsim/3m", keep_dead=True)]
 )
 def test_workers_give_the_results_of_one_process(env):
     with closing(batch_of(env, 5, workers=2)) as workers:

@@ -56,6 +56,7 @@ class Findings:
     state_fault: str | None = None  # why a state that seems to exist is not used
     masks_in_infos: bool = False
     time_limit: int | None = None  # an agent's actions in every episode, if all were cut off at one
+    shared_reward: bool = True  # all agents are always paid the same
     rivals: list[Pair] = field(default_factory=list)
     members: dict[Hashable, AgentSpaces] = field(default_factory=dict)
     kinds: set[AgentSpaces] = field(default_factory=set)  # one id may change its spaces
@@ -118,6 +119,7 @@ def survey(env: Env) -> Findings:
                 break
             budget += ROUNDS
     found.rivals, found.time_limit = opposed(episodes, clashes), ends.pop() if len(ends) == 1 else None
+    found.shared_reward = shared and paid
     return found
 
 

@@ -26,7 +26,8 @@ def vec_env(env: EnvLike, copies: int | None = None, *, seed: int | None = None)
     if task.new is None and (copies or 1) > 1:
         raise UsageError("this instance can't be copied: for several copies, give a function that builds it")
     envs = [task.new() for _ in range(copies or 8)] if task.new else [task.sample]
-    vector = AgentsVecEnv([UniformEnv(each, task.roster) for each in envs], owned=task.new is not None)
+    shared = task.findings().shared_reward
+    vector = AgentsVecEnv([UniformEnv(each, task.roster, shared) for each in envs], owned=task.new is not None)
     vector.seed(seed)  # a random one for None, or copies of one instance would play the same episodes
     return vector
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,11 @@ class UniformEnv(ParallelEnv):
 
     A seat that is empty, or waiting for its turn, sees zeros, and only its first action is legal.
     `infos[seat]["action_mask"]` is flat, and an action that it forbids becomes the first legal one.
+    With a `shared_reward`, an empty seat gets it too, or agents would learn to hide behind each other.
     """
 
-    def __init__(self, env: Env, roster: Roster) -> None:
+    def __init__(self, env: Env, roster: Roster, shared_reward: bool = False) -> None:
+        self._shared_reward = shared_reward
         self.env, self.render_mode = env, getattr(env, "render_mode", None)
         self.metadata = {"name": "uniform", "render_modes": [], **getattr(env, "metadata", {})}
         self._roster, self._driver = roster.in_copy(env), Driver(env)
@@ -79,12 +82,13 @@ class UniformEnv(ParallelEnv):
         if not over:
             seating.update(turn.present, self._spaces_of)
         numbers = (self._roster.homes if self._roster.listed else {}) | numbers | seating.numbers
-        rewards = dict.fromkeys(self.possible_agents, 0.0)
-        for agent in turn.rewards.keys() & numbers.keys():
-            rewards[numbers[agent]] += turn.rewards[agent]
+        common = fmean(turn.rewards.values()) if self._shared_reward and turn.rewards else 0.0
+        rewards = dict.fromkeys(self.possible_agents, common)
+        rewards |= {numbers[agent]: reward for agent, reward in turn.rewards.items() if agent in numbers}
         cut_off = [agent for agent in turn.cut_off if over and agent in seating.numbers]
         truncated = {numbers[agent] for agent in cut_off}
-        seen, infos = self._observe(turn, cut_off, numbers)
+        ended = list(seating.numbers) if over and not self._roster.turn_based else cut_off
+        seen, infos = self._observe(turn, ended, numbers)
         self.rewards, self.infos = turn.rewards, infos
         terminations = {seat: over and seat not in truncated for seat in self.possible_agents}
         truncations = {seat: seat in truncated for seat in self.possible_agents}
@@ -113,8 +117,8 @@ class UniformEnv(ParallelEnv):
         joint[self._places] = np.concatenate([choices, controls], 1)
         return joint
 
-    def _observe(self, turn: Turn, cut_off: list[Hashable], numbers: dict[Hashable, int]) -> tuple[dict, dict]:
-        seating, seen = self._seating, self._driver.look(cut_off) | turn.seen
+    def _observe(self, turn: Turn, ended: list[Hashable], numbers: dict[Hashable, int]) -> tuple[dict, dict]:
+        seating, seen = self._seating, self._driver.look(ended) | turn.seen
         self._acting, self._legal = list(turn.seen), np.zeros((len(self.possible_agents), *self._options.shape), bool)
         if self._box:
             each = self._nothing.copy()
