@@ -8,7 +8,7 @@ import torch
 
 
 def derive(seed: int, purpose: str, step: int = 0, count: int = 1) -> np.ndarray:
-    """`count` 32-bit seeds, the size that every environment accepts."""
+    """`count` 32-bit seeds."""
     return np.random.SeedSequence(seed, spawn_key=(step, *purpose.encode())).generate_state(count)
 
 

@@ -219,6 +219,22 @@ def test_a_turn_based_players_history_is_the_same_whether_or_not_its_opponent_is
     assert alone.actor.trail.age[0, 0] == 4
 
 
+def test_a_turn_that_was_pending_at_an_episodes_end_is_not_taken_in_the_next():
+    class Pending(Toil):
+        def reset(self, seed=None, options=None):
+            assert getattr(self, "_skip_agent_selection", None) is None
+            super().reset(seed)
+
+    envs = batch_of(Pending, 1)
+    envs.reset(np.zeros(1))
+    assert sum(envs.step(np.zeros((2, 1, 1))).over[0] for _ in range(20)) == 2
+
+
+def test_hanabi_trains_as_one_team_whatever_the_seed():
+    batch_of("classic/hanabi", 1).reset(np.array([2**32 - 1]))
+    assert pt.HAPPO(pt.TIMAT("classic/hanabi"), "classic/hanabi", **QUICK).learn(128).metrics[-1]["updates"]
+
+
 def test_sequential_updates_work_with_teams():
     trainer = pt.HAPPO(pt.TIMAT(Noisy(agents=3)), Noisy(agents=3), **QUICK, teams="agent,agent_1", sequential=True)
     assert trainer.learn(64).metrics[0]["updates"] > trainer.settings.epochs * trainer.settings.minibatches

@@ -28,9 +28,13 @@ class Driver:
         self.env, self.turn_based = env, is_turn_based(env)
         self._listed = set(listed_agents(env))
         self._inner = env.unwrapped if isinstance(env.unwrapped, Env) and env.unwrapped is not env else None
-        self.observations: Mapping = {}
+        self.observations: dict = {}
 
     def reset(self, seed: int | None, options: dict | None = None) -> Turn:
+        if self.turn_based:
+            # PettingZoo notes whose turn follows a finished agent's, and a reset before then would leave that note.
+            vars(self.env.unwrapped).pop("_skip_agent_selection", None)
+        seed = seed and seed % 2**31  # OpenSpiel, behind Hanabi, takes nothing larger
         first = self.env.reset(seed=seed, options=options) if options else self.env.reset(seed=seed)
         if not len(getattr(self.env, "agents", ())):
             raise UsageError("the environment has no agents after reset(): set self.agents to a list of them there")
