@@ -230,6 +230,18 @@ def test_a_turn_that_was_pending_at_an_episodes_end_is_not_taken_in_the_next():
     assert sum(envs.step(np.zeros((2, 1, 1))).over[0] for _ in range(20)) == 2
 
 
+def test_an_episode_is_cut_off_if_a_removed_player_is_selected():
+    class Lost(Toil):
+        def _was_dead_step(self, action):
+            super()._was_dead_step(action)
+            self.agent_selection = "sender"
+
+    envs = batch_of(Lost, 1)
+    envs.reset(np.zeros(1))
+    step = envs.step(np.ones((2, 1, 1)))
+    assert step.over.all() and step.truncated.tolist() == [False, True]
+
+
 def test_hanabi_trains_as_one_team_whatever_the_seed():
     batch_of("classic/hanabi", 1).reset(np.array([2**32 - 1]))
     assert pt.HAPPO(pt.TIMAT("classic/hanabi"), "classic/hanabi", **QUICK).learn(128).metrics[-1]["updates"]

@@ -28,7 +28,7 @@ class Driver:
         self.env, self.turn_based = env, is_turn_based(env)
         self._listed = set(listed_agents(env))
         self._inner = env.unwrapped if isinstance(env.unwrapped, Env) and env.unwrapped is not env else None
-        self.observations: dict = {}
+        self.observations: Mapping = {}
 
     def reset(self, seed: int | None, options: dict | None = None) -> Turn:
         if self.turn_based:
@@ -87,6 +87,10 @@ class Driver:
         self.observations = {agent: env.observe(agent) for agent in cut_off}  # they are about to be removed
         passes = 0
         while (playing := self._playing()) and env.agent_selection not in playing:
+            if env.agent_selection not in env.agents:
+                # PettingZoo's generated_agents examples can select a removed agent, and then nobody can move.
+                self.observations = {**self.observations, **{agent: env.observe(agent) for agent in playing}}
+                return Turn([], [], {}, infos | env.infos, rewards, cut_off + playing)
             if (passes := passes + 1) > 2 * len(infos) + 2:
                 raise UsageError(
                     f"{env.agent_selection!r} has finished and stays selected: "
