@@ -24,4 +24,4 @@ if __name__ == "__main__":
     )
     print(f"simulator win rate before: {win_rate(model):.2f}")
     model.learn(100_000)  # SB3 counts a step for each agent
-    print(f"after: {win_rate(model):.2f}")
+    print(f"simulator win rate after: {win_rate(model):.2f}")

@@ -27,4 +27,4 @@ if __name__ == "__main__":
     policy.save("mean_field.safetensors")
 
     policy = pt.load("mean_field.safetensors", encoder=MeanField(policy.settings.width))  # it asks for its block
-    print(f"after: {pt.evaluate(policy, 'smacsim/3m').win_rate:.2f}")
+    print(f"simulator win rate after: {pt.evaluate(policy, 'smacsim/3m').win_rate:.2f}")

@@ -69,7 +69,7 @@ class TIMAT(Network):
     def adopt(self, task: Task) -> None:
         """Make `task` the environment that the checkpoint describes."""
         self.described_roster = describe_roster(task.roster)
-        self.recipe = task.recipe if task.recipe and task.recipe.is_literal() else None
+        self.recipe = task.storable_recipe
 
     def _check_fit(self, spec: TeamSpec) -> None:
         theirs = spec.features

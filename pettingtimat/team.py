@@ -10,6 +10,7 @@ from .model.actor import Actor
 from .model.timat import Network
 from .seeds import derive_one
 from .settings import DETERMINISTIC
+from .wrappers.driver import unfinished
 from .wrappers.errors import UsageError
 from .wrappers.roster import Roster, spaces_of
 from .wrappers.seating import Seating
@@ -57,8 +58,9 @@ class Team:
         """Agents that were trained to act together decide together, though an AEC loop asks them one by one."""
         if agent not in self._planned:
             env = self.env
-            playing = [each for each in env.agents if not (env.terminations[each] or env.truncations[each])]
-            self._planned = self._decide({each: env.observe(each) for each in playing}, env.infos, deterministic)
+            self._planned = self._decide(
+                {each: env.observe(each) for each in unfinished(env)}, env.infos, deterministic
+            )
         return self._planned.pop(agent)
 
     def _decide(self, observations: Mapping, infos: Mapping, deterministic: bool) -> dict[Hashable, Any]:

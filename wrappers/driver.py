@@ -67,10 +67,9 @@ class Driver:
 
     def look(self, agents: list[Hashable]) -> dict[Hashable, Any]:
         """The latest observations of those `agents` that have one, whether they act next or not."""
-        if self.turn_based:
-            latest = {agent: self.env.observe(agent) for agent in agents if agent in self.env.agents}
-            return latest | {agent: self.observations[agent] for agent in agents if agent in self.observations}
-        return {agent: self.observations[agent] for agent in agents if agent in self.observations}
+        kept = {agent: self.observations[agent] for agent in agents if agent in self.observations}
+        others = [agent for agent in agents if self.turn_based and agent not in kept and agent in self.env.agents]
+        return kept | {agent: self.env.observe(agent) for agent in others}
 
     def _seen(self, agents: list[Hashable]) -> dict[Hashable, Any]:
         try:
@@ -86,7 +85,7 @@ class Driver:
         cut_off = [agent for agent in env.agents if env.truncations[agent] and not env.terminations[agent]]
         self.observations = {agent: env.observe(agent) for agent in cut_off}  # they are about to be removed
         passes = 0
-        while (playing := self._playing()) and env.agent_selection not in playing:
+        while (playing := unfinished(env)) and env.agent_selection not in playing:
             if env.agent_selection not in env.agents:
                 # PettingZoo's generated_agents examples can select a removed agent, and then nobody can move.
                 self.observations = {**self.observations, **{agent: env.observe(agent) for agent in playing}}
@@ -100,9 +99,9 @@ class Driver:
         seen = {env.agent_selection: env.observe(env.agent_selection)} if playing else {}
         return Turn(playing, playing, seen, infos | env.infos, rewards, cut_off)
 
-    def _playing(self) -> list[Hashable]:
-        env = self.env
-        return [agent for agent in env.agents if not (env.terminations[agent] or env.truncations[agent])]
+
+def unfinished(env: AECEnv) -> list[Hashable]:
+    return [agent for agent in env.agents if not (env.terminations[agent] or env.truncations[agent])]
 
 
 def is_turn_based(env: Env) -> bool:

@@ -67,7 +67,7 @@ class Roster:
 
     def team_of(self, agent: Hashable) -> int:
         """The team whose seats `agent` may take. With `EACH` it may take any, and this is 0."""
-        return team_of(agent, self.words) if self.words else 0
+        return team_of(agent, self.words)
 
     def add_seat(self, team: int) -> int:
         """Returns its number. The other seats stay where they are."""

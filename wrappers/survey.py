@@ -67,7 +67,7 @@ class Findings:
         words = teams if isinstance(teams, list) else []
         most: Counter[int] = Counter()
         for crowd in self.crowds:
-            most |= Counter(team_of(agent, words) if words else 0 for agent in crowd)
+            most |= Counter(team_of(agent, words) for agent in crowd)
         stated = getattr(env, "max_num_agents", 0)
         room = [most[team] and (stated or _HEADROOM * most[team]) for team in range(max(len(words), 1))]
         members = dict(sorted(self.members.items(), key=lambda item: (len(str(item[0])), str(item[0]))))

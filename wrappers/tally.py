@@ -15,7 +15,7 @@ class Tally:
         teams = envs.spec.teams
         # (size, teams): a row of each team, in each environment.
         self._rows = np.arange(envs.size)[:, None] * len(teams) + np.unique(teams, return_index=True)[1]
-        self._returns, self.lengths = np.zeros(self._rows.shape), np.zeros(envs.size)
+        self._returns, self._lengths = np.zeros(self._rows.shape), np.zeros(envs.size)
         self._has_verdicts = False
         self._finished: list[np.ndarray] = []
 
@@ -23,10 +23,10 @@ class Tally:
         """Take in a step, and return which episodes ended. Only the environments that are `counted` keep them."""
         over = step.over[self._rows[:, 0]]
         self._returns += step.reward[self._rows]
-        self.lengths += 1
-        figures = np.column_stack([self.lengths, step.won[self._rows[:, 0]], self._returns])
+        self._lengths += 1
+        figures = np.column_stack([self._lengths, step.won[self._rows[:, 0]], self._returns])
         self._finished.append(figures[over & counted])
-        self._returns[over] = self.lengths[over] = 0
+        self._returns[over] = self._lengths[over] = 0
         return over
 
     def returns(self) -> np.ndarray:

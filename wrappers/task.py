@@ -16,6 +16,7 @@ from .driver import Env
 from .errors import UsageError
 from .names import as_pettingzoo, build, make, recipe_of
 from .parallel import ParallelBatch, Rules
+from .recipe import Recipe
 from .rivalry import refusal
 from .roster import Roster, is_listed
 from .spaces.state import StateSpace
@@ -60,6 +61,10 @@ class Task:
     def of(cls, env: "EnvLike | Task") -> "Task":
         return env if isinstance(env, Task) else cls(env)
 
+    @classmethod
+    def from_recipe(cls, recipe: Recipe) -> "Task":
+        return cls(partial(make, recipe.name, **recipe.args))
+
     def split(self, teams: Teams | None, features: Features | None = None, *, listed: bool = True) -> "Task":
         """The same environment in `teams`. Agents that are found by playing, or not `listed`, fit `features`."""
         task = copy.copy(self)
@@ -67,6 +72,10 @@ class Task:
         if features and not task.roster.listed:
             task.roster = task.roster.padded(features)
         return task
+
+    @property
+    def storable_recipe(self) -> Recipe | None:
+        return self.recipe if self.recipe and self.recipe.is_literal() else None
 
     @property
     def simulated(self) -> bool:

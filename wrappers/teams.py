@@ -36,7 +36,9 @@ def parse_teams(given: Any) -> Teams:
 
 
 def team_of(agent: Hashable, teams: Sequence[Sequence[str]]) -> int:
-    """The team with the longest word that names `agent`."""
+    """The team with the longest word that names `agent`. Without `teams`, all are in the first."""
+    if not teams:
+        return 0
     matches = [(len(word), team) for team, words in enumerate(teams) for word in words if names(word, agent)]
     if not matches:
         raise UsageError(f"the agent {agent!r} is in none of the teams {written(teams)}: add {stem(agent)} to one")

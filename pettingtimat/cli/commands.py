@@ -5,7 +5,6 @@ import os
 import re
 import time
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +31,7 @@ def run_train(given: Options) -> None:
     known = Recipe.parse(saved["env"], saved.get("env_arg", [])) if "env" in saved else None
     recipe, options = _recipe(given, known), saved | given
     run = TrainOptions.of(TrainOptions.pick(options))
-    task, out = _task(recipe), run.out or _new_folder(recipe.name)
+    task, out = Task.from_recipe(recipe), run.out or _new_folder(recipe.name)
     trainer = HAPPO(_policy(run, options, task), task, out=out, resume=run.resume, **HappoSettings.pick(options))
     last = trainer.learn(run.steps).metrics[-1:]
     result = ""
@@ -58,7 +57,7 @@ def run_pretrain(given: Options) -> None:
 def run_eval(options: Options) -> None:
     policy = load(options["policy"])
     recipe = _recipe(options, policy.recipe)
-    result = evaluate(policy, _task(recipe), **EvalSettings.pick(options))
+    result = evaluate(policy, Task.from_recipe(recipe), **EvalSettings.pick(options))
     if EvalOptions.of(EvalOptions.pick(options)).json:
         print(json.dumps(asdict(result)))
     else:
@@ -107,10 +106,6 @@ def _recipe(given: Options, known: Recipe | None) -> Recipe:
     elif known and known.is_smac and Recipe(name, {}).is_smac:
         inherited = {key: value for key, value in known.args.items() if key not in _PADDING}
     return Recipe(name, inherited | Recipe.parse(name, given.get("env_arg", [])).args)
-
-
-def _task(recipe: Recipe) -> Task:
-    return Task(partial(make, recipe.name, **recipe.args))
 
 
 def _policy(run: RunOptions, options: Options, task: Task) -> TIMAT:

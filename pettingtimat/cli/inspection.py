@@ -5,7 +5,6 @@ from typing import Any
 from ..wrappers.catalogue import NEEDS, known_names
 from ..wrappers.diagnosis import Diagnosis, crash_report, diagnose
 from ..wrappers.errors import UsageError
-from ..wrappers.names import make
 from ..wrappers.recipe import Recipe
 from ..wrappers.task import Task
 from ..wrappers.teams import parse_teams
@@ -40,7 +39,7 @@ def run_check(options: dict[str, Any]) -> int:
     recipe = Recipe.parse(options["env"], options.get("env_arg", []))
     teams = parse_teams(options["teams"]) if "teams" in options else None
     try:
-        found = diagnose(Task(lambda: make(recipe.name, **recipe.args)).split(teams))
+        found = diagnose(Task.from_recipe(recipe).split(teams))
     except UsageError:
         raise
     except Exception as error:  # the environment's own

@@ -51,7 +51,7 @@ class HAPPO:
         **settings: Any,
     ) -> None:
         self.policy, task = as_policy(policy), Task.of(env)
-        recipe = task.recipe if task.recipe and task.recipe.is_literal() else None
+        recipe = task.storable_recipe
         subject = {"env": recipe.name, "env_arg": recipe.written_args()} if recipe else {}
         teams = settings.pop("teams", None)
         if teams is not None or self.policy.teams:  # otherwise, a resumed run's own
