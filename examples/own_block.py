@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 import pettingtimat as pt
+from pettingtimat.model.lineup import Lineup
 
 
 class MeanField(nn.Module):
@@ -11,11 +12,10 @@ class MeanField(nn.Module):
         super().__init__()
         self.mix, self.norm = nn.Linear(2 * width, width), nn.LayerNorm(width)
 
-    def forward(self, tokens: Tensor, alive: Tensor) -> Tensor:
-        """(B, N, D) tokens, with `alive` (B, N) -> (B, N, D)"""
-        weights = alive / alive.sum(1, keepdim=True).clamp(min=1)
-        mean = (weights[..., None] * tokens).sum(1, keepdim=True)
-        return self.norm(tokens + self.mix(torch.cat([tokens, mean.expand_as(tokens)], -1)).relu())
+    def forward(self, tokens: Tensor, lineup: Lineup) -> Tensor:
+        """(L, D) -> (L, D): a token for each living agent, team after team."""
+        mean = lineup.teams.spread(lineup.teams.mean(tokens))
+        return self.norm(tokens + self.mix(torch.cat([tokens, mean], -1)).relu())
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .wrappers.registry import register_smac
 
 if TYPE_CHECKING:
-    from .policy import TIMAT, load
+    from .policy import MAPPO, MAT, TIMAT, load
     from .train.evaluate import evaluate
     from .train.happo import HAPPO
     from .train.offline import Offline
@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from .wrappers.errors import UsageError
     from .wrappers.names import make
 
-__all__ = ["HAPPO", "TIMAT", "Offline", "TeamEnv", "UsageError", "evaluate", "load", "make", "vec_env"]
+__all__ = ["HAPPO", "MAPPO", "MAT", "TIMAT", "Offline", "TeamEnv", "UsageError", "evaluate", "load", "make", "vec_env"]
 
 # Imported on first use, so that the wrappers and `--help` don't wait for torch.
 _HOMES = {
     "HAPPO": ".train.happo",
+    "MAPPO": ".policy",
+    "MAT": ".policy",
     "TIMAT": ".policy",
     "Offline": ".train.offline",
     "UsageError": ".wrappers.errors",

@@ -3,14 +3,18 @@
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from pettingzoo import AECEnv
 from torch import Tensor, nn
 
-from .model.timat import BLOCKS, Network
+from .baselines.flat import input_size
+from .baselines.mappo import MappoNetwork
+from .baselines.mat import MatNetwork
+from .model.network import Network
+from .model.timat import TimatNetwork
 from .seeds import seeded_weights
-from .settings import ModelSettings, TeamSettings
+from .settings import NetworkSettings, TeamSettings
 from .storage import read_tensors, write_tensors
 from .team import Team
 from .wrappers.contract import Features, StateFeatures, TeamSpec
@@ -19,10 +23,11 @@ from .wrappers.names import as_pettingzoo
 from .wrappers.recipe import Recipe
 from .wrappers.roster import Roster, is_listed
 from .wrappers.spaces.as_json import describe_roster, rebuild_roster
-from .wrappers.task import EnvLike, Task
+from .wrappers.task import FLAT_SMAC, EnvLike, Task
 from .wrappers.teams import Teams
 
 POLICY_FILE = "policy.safetensors"
+BLOCKS = ("pictures", "entities", "obs_block", "encoder", "decoder", "critic")
 _SIZES = {
     "own": "features an agent",
     "entity": "features an entity",
@@ -33,20 +38,22 @@ _SIZES = {
 }
 
 
-class TIMAT(Network):
-    """A team policy for `env`: a name, an instance or a factory. `settings` are those of `ModelSettings`.
+class Policy(Network):
+    """A team policy for `env`: a name, an instance or a factory. `settings` are those of its `settings_class`.
 
     `teams` splits opponents, here or in a trainer. All teams share the one network.
     """
 
+    algo: ClassVar[str]
+
     def __init__(self, env: EnvLike | Task, *, seed: int = 0, teams: Any = None, **settings: Any) -> None:
-        task = Task.of(env).split(TeamSettings(teams).teams)
-        self._build(task.roster.spec.features, ModelSettings.of(settings), seed)
+        task = self.task_of(env).split(TeamSettings(teams).teams)
+        self._build(task.roster.spec, self.settings_class.of(settings), seed)
         self.adopt(task)
 
-    def _build(self, features: Features, settings: ModelSettings, seed: int) -> None:
+    def _build(self, spec: TeamSpec, settings: NetworkSettings, seed: int) -> None:
         with seeded_weights(seed, "weights"):
-            super().__init__(features, settings)
+            super().__init__(spec, settings)
         self.loaded_from: Path | None = None  # until it is trained further
         self.team_reward = "mean"
         self.masks_in_infos = False  # as seen in training
@@ -60,9 +67,12 @@ class TIMAT(Network):
         """If not, its sizes have room to spare, and every environment's agents are found by playing."""
         return self.described_roster["room"] is None
 
+    def task_of(self, env: EnvLike | Task) -> Task:
+        return Task.of(env)
+
     def fitted(self, env: EnvLike | Task, teams: Teams | None = None) -> Task:
         """`env` as this policy reads it, in `teams` or else in the policy's own."""
-        task = Task.of(env).split(teams or self.teams, self.features, listed=self._is_listed)
+        task = self.task_of(env).split(teams or self.teams, self.features, listed=self._is_listed)
         self._check_fit(task.roster.spec)
         return task
 
@@ -104,7 +114,7 @@ class TIMAT(Network):
     def _custom_blocks(self) -> dict[str, str]:
         """The blocks in which any module is of another class than usual, and the first such class."""
         with seeded_weights(0, "comparison"):
-            plain = Network(self.features, self.settings)
+            plain = _blank(self.algo, self.spec, self.settings)
             plain.add_critic(self.state_features or StateFeatures())
         usual = {path: type(module) for path, module in plain.named_modules()}
         changed = [(path, type(module)) for path, module in self.named_modules() if type(module) is not usual.get(path)]
@@ -114,10 +124,12 @@ class TIMAT(Network):
     def describe(self) -> dict[str, Any]:
         """All that a checkpoint holds besides tensors."""
         return {
+            "algo": self.algo,
             "settings": asdict(self.settings),
+            "team": [self.spec.agents, self.spec.entities, self.spec.actions, self.spec.aims],
             "features": asdict(self.features),
             "state_features": self.state_features and asdict(self.state_features),
-            "class": None if type(self) is TIMAT else type(self).__name__,
+            "class": None if type(self) is POLICIES[self.algo] else type(self).__name__,
             "custom_blocks": self._custom_blocks(),
             "roster": self.described_roster,
             "masks_in_infos": self.masks_in_infos,
@@ -126,8 +138,58 @@ class TIMAT(Network):
         }
 
 
-def load(path: str | PathLike, *, context: int | None = None, into: TIMAT | None = None, **blocks: nn.Module) -> TIMAT:
-    """The policy in a run folder or a file. It runs with any `context`, by default its own.
+class TIMAT(Policy, TimatNetwork):
+    """The Temporal Information Multi-Agent Transformer. See `Policy` for the arguments."""
+
+    algo = "timat"
+
+
+class _Baseline(Policy):
+    """It plays only the team that it was built for, and takes SMAC in the flat form that its authors use."""
+
+    def task_of(self, env: EnvLike | Task) -> Task:
+        return Task.of(env).flattened()
+
+    def _check_fit(self, spec: TeamSpec) -> None:
+        ours, theirs = (
+            f"{each.agents} agents, {input_size(each)} inputs and {each.actions} actions" for each in (self.spec, spec)
+        )
+        if ours != theirs:
+            is_smac = self.recipe is not None and self.recipe.is_smac
+            hint = f", built with {' and '.join(Recipe('', FLAT_SMAC).written_args())}" * is_smac
+            raise UsageError(
+                f"this {self.algo.upper()} policy has {ours}, and this environment gives it {theirs}: "
+                f"use the one that it was trained on{hint}"
+            )
+        super()._check_fit(spec)
+
+
+class MAT(_Baseline, MatNetwork):
+    """The Multi-Agent Transformer, as a baseline. See `Policy` for the arguments."""
+
+    algo = "mat"
+
+
+class MAPPO(_Baseline, MappoNetwork):
+    """Recurrent MAPPO, as a baseline. See `Policy` for the arguments."""
+
+    algo = "mappo"
+
+
+POLICIES: dict[str, type[Policy]] = {kind.algo: kind for kind in (TIMAT, MAT, MAPPO)}
+
+
+def _blank(algo: str, spec: TeamSpec, settings: NetworkSettings) -> Policy:
+    """With no environment."""
+    policy = POLICIES[algo].__new__(POLICIES[algo])
+    policy._build(spec, settings, seed=0)
+    return policy
+
+
+def load(
+    path: str | PathLike, *, context: int | None = None, into: Policy | None = None, **blocks: nn.Module
+) -> Policy:
+    """The policy in a run folder or a file. TIMAT runs with any `context`, by default its own.
 
     A policy saved with blocks of your own needs them again, as in `load(path, encoder=MyEncoder(...))`,
     and a subclass of TIMAT needs an instance to load `into`.
@@ -145,15 +207,15 @@ def load(path: str | PathLike, *, context: int | None = None, into: TIMAT | None
         detail = " ".join(str(error).split())[:200]
         raise UsageError(f"{file} does not hold a policy that these classes can take: {detail}") from error
     if context is not None:
-        policy.settings = replace(policy.settings, context=context)
+        policy.settings = policy.settings.of(asdict(policy.settings) | {"context": context})
     policy.loaded_from = path.resolve()
     return policy
 
 
 def _restore(
-    tensors: dict[str, Tensor], description: dict[str, Any], into: TIMAT | None, blocks: dict[str, nn.Module]
-) -> TIMAT:
-    settings = ModelSettings.of(description["settings"])
+    tensors: dict[str, Tensor], description: dict[str, Any], into: Policy | None, blocks: dict[str, nn.Module]
+) -> Policy:
+    settings = POLICIES[description["algo"]].settings_class.of(description["settings"])
     if into is not None:
         policy, policy.settings = into, settings
     elif description["class"]:
@@ -162,8 +224,9 @@ def _restore(
         for name, kind in description["custom_blocks"].items():
             if name not in blocks:
                 raise UsageError(f"its {name} has a {kind}: load it in Python with pt.load(path, {name}={kind}(...))")
-        policy = TIMAT.__new__(TIMAT)
-        policy._build(Features(**description["features"]), settings, seed=0)
+        agents, entities, actions, aims = description["team"]
+        spec = TeamSpec(agents, entities, actions, aims, Features(**description["features"]))
+        policy = _blank(description["algo"], spec, settings)
     if description["state_features"]:
         with seeded_weights(0, "critic"):
             policy.add_critic(StateFeatures(**description["state_features"]))
@@ -178,7 +241,7 @@ def _restore(
     return policy
 
 
-def as_policy(policy: TIMAT | str | PathLike) -> TIMAT:
-    if not isinstance(policy, TIMAT | str | PathLike):
+def as_policy(policy: Policy | str | PathLike) -> Policy:
+    if not isinstance(policy, Policy | str | PathLike):
         raise UsageError(f"the first argument is a policy or its path, not a {type(policy).__name__}")
-    return policy if isinstance(policy, TIMAT) else load(policy)
+    return policy if isinstance(policy, Policy) else load(policy)

@@ -71,18 +71,34 @@ def _checked(entry: Field, value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class ModelSettings(Settings):
-    context: int = setting(4, "steps of its own history that an agent attends to, the present included", 1, 1024)
+class NetworkSettings(Settings):
     width: int = setting(64, "width of an agent's token", 2, 4096)
-    entity_width: int = setting(32, "width of the layers that run once for each entity", 1, 4096)
+
+
+@dataclass(frozen=True)
+class AttentionSettings(NetworkSettings):
     heads: int = setting(1, "attention heads", 1, 64)
 
 
 @dataclass(frozen=True)
-class TrainerSettings(Settings):
+class ModelSettings(AttentionSettings):
+    context: int = setting(4, "steps of its own history that an agent attends to, the present included", 1, 1024)
+    entity_width: int = setting(32, "width of the layers that run once for each entity", 1, 4096)
+
+
+@dataclass(frozen=True)
+class MachineSettings(Settings):
+    threads: int | None = setting(None, "threads that compute (default: one for each usable core)", 1, 1024)
+
+
+@dataclass(frozen=True)
+class TrainerSettings(MachineSettings):
     seed: int = setting(0, "seed of the weights, the environments and the sampling", 0, 2**63 - 1)
-    device: str = setting("cpu", "the torch device to train on")
-    lr: float = setting(3e-3, "the learning rate, which decays linearly to zero", 0, 1)
+    device: str = setting("cpu", "cpu, cuda, cuda:1 and so on; or auto, for cuda where there is a GPU")
+    bf16: bool | None = setting(None, "compute the update in bfloat16 (default: on a GPU that has it)")
+    optimiser: Literal["muon", "adam"] = setting("muon", "muon for weight matrices and Adam for the rest, or only Adam")
+    lr: float = setting(3e-3, "the learning rate", 0, 1)
+    lr_decay: bool = setting(True, "lower it linearly to zero over the run")
     max_grad_norm: float = setting(1.0, "gradients are clipped to this norm")
     save_seconds: float = setting(30.0, "seconds between checkpoints")
     tensorboard: bool = setting(False, "also write the metrics for TensorBoard, in the run's folder")
@@ -99,8 +115,10 @@ class TeamSettings(Settings):
 
 
 @dataclass(frozen=True)
-class EnvSettings(TeamSettings):
-    envs: int | None = setting(None, "environments at once (default: 128 simulated, 4 games, else 32)", 1, 65536)
+class EnvSettings(TeamSettings, MachineSettings):
+    envs: int | None = setting(
+        None, "environments at once (default: 128 simulated, 4 games, else 32, and more for many workers)", 1, 65536
+    )
     workers: int | None = setting(
         None, "processes that step them; 0 for none (default: one a game, one a core for PettingZoo's own)", 0, 1024
     )
@@ -110,7 +128,7 @@ class EnvSettings(TeamSettings):
 
 @dataclass(frozen=True)
 class HappoSettings(EnvSettings, TrainerSettings):
-    batch: int = setting(2048, "environment steps in a rollout", 1, 2**24)
+    batch: int = setting(2048, "environment steps in a rollout, over all environments and ranks", 1, 2**24)
     epochs: int = setting(2, "passes over each rollout", 1)
     minibatches: int = setting(4, "gradient steps in a pass", 1)
     sequential: bool = setting(False, "give each agent its own turn to update, as in textbook HAPPO")
@@ -120,16 +138,33 @@ class HappoSettings(EnvSettings, TrainerSettings):
     gae_lambda: float = setting(0.8, "GAE's trade between bias and variance", 0, 1)
     clip: float = setting(0.2, "how far an agent's probability ratio may leave 1", 0, 1)
     max_factor: float = setting(2.0, "the product of predecessors' ratios is clamped to this and its inverse", 1)
-    max_kl: float = setting(0.05, "an update stops once an agent's mean KL divergence passes this, and lr is lowered")
+    max_kl: float = setting(
+        0.05, "an update stops once an agent's mean KL divergence passes this, and lr is lowered; 0 for never"
+    )
     entropy: float = setting(0.02, "weight of the entropy bonus")
     rival_entropy: float = setting(
         0.2, "its further weight with several teams, which decays to zero; self-play goes round in circles without it"
     )
     value_weight: float = setting(0.25, "weight of the critic's loss")
+    clip_values: bool = setting(False, "hold the critic within clip of its values in the rollout, as PPO's authors do")
+    rest: bool = setting(True, "while every episode gets the best return, train only the critic")
     evals: int = setting(10, "evaluations, evenly spread over the run; 0 for none")
     eval_episodes: int | None = setting(
         None, "episodes in each (default: 64, or as many as a fifth of the run's steps would cover)", 1
     )
+
+
+_PPO = {
+    "optimiser": "adam", "lr": 5e-4, "lr_decay": False, "max_grad_norm": 10.0, "batch": 3200, "minibatches": 1,
+    "gamma": 0.99, "gae_lambda": 0.95, "clip": 0.05, "max_factor": 1.0, "max_kl": 0.0, "entropy": 0.01,
+    "value_weight": 0.5, "clip_values": True, "rest": False,
+}  # fmt: skip
+# The `HappoSettings` that each algorithm has otherwise. The baselines' are their authors', for SMAC's hard maps.
+ALGORITHMS: dict[str, dict[str, Any]] = {
+    "timat": {},
+    "mat": _PPO | {"envs": 32, "epochs": 15},
+    "mappo": _PPO | {"envs": 8, "epochs": 10},
+}
 
 
 @dataclass(frozen=True)

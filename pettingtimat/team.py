@@ -7,7 +7,7 @@ import numpy as np
 from pettingzoo import AECEnv
 
 from .model.actor import Actor
-from .model.timat import Network
+from .model.network import Network
 from .seeds import derive_one
 from .settings import DETERMINISTIC
 from .wrappers.driver import unfinished
@@ -76,10 +76,12 @@ class Team:
             raise no_agent_error(self.roster, next(iter(found)))
         waiting = self.seating.spaces if self.roster.turn_based else {}
         self._seat({agent: waiting[agent] for agent in waiting if agent in in_play or not in_play} | acting)
+        if not acting:
+            return {}
         view = self.roster.spec.blank(1)
         self.seating.write(view, 0, {agent: observations[agent] for agent in acting}, infos)
         self.seating.check(view, slice(None))
-        return self.seating.read(self.actor.act(view, deterministic=deterministic).actions.cpu().numpy(), acting)
+        return self.seating.read(self.actor.act(view, deterministic=deterministic).actions, acting)
 
     def _spaces(self, agent: Hashable, seen: Any, info: Mapping, asks_env: bool) -> AgentSpaces | None:
         """None for a key that names no agent."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from .policy import TIMAT
+from .policy import Policy
 from .settings import PlaySettings
 from .storage import write_atomically
 from .wrappers.driver import Driver, Env
@@ -16,7 +16,7 @@ from .wrappers.errors import UsageError
 _LAST_FRAME_MS = 1500
 
 
-def record_gif(policy: TIMAT, env: Env, path: Path, play: PlaySettings, max_steps: int) -> int:
+def record_gif(policy: Policy, env: Env, path: Path, play: PlaySettings, max_steps: int) -> int:
     """Play `env`, which renders to `rgb_array`, and close it. Returns the number of steps."""
     if path.suffix.lower() != ".gif":
         raise UsageError(f"{path} is not the name of a GIF: end it in .gif")

@@ -5,7 +5,9 @@ import numpy as np
 import torch
 
 import pettingtimat as pt
-from pettingtimat.model.frame import Frame, Trail
+from pettingtimat.model.frame import Frame, Stretch, Trail, merged, targets_of
+from pettingtimat.train.objective import log_ratios
+from pettingtimat.train.rollout import Rollout
 from pettingtimat.wrappers.smac import SmacSim
 from pettingtimat.wrappers.task import Task
 
@@ -35,9 +37,9 @@ def batch_of(env, size, workers=0):
     return Task(env).batch(size, size, workers, sum_rewards=False)
 
 
-def lively_policy(env, **settings):
+def lively_policy(env, kind=pt.TIMAT, **settings):
     """Weights far from their start, where the logits are nearly flat and would hide any mistake."""
-    policy, generator = pt.TIMAT(env, **settings), torch.Generator().manual_seed(0)
+    policy, generator = kind(env, **settings), torch.Generator().manual_seed(0)
     with torch.no_grad():
         for weights in policy.parameters():
             weights += 0.15 * torch.randn(weights.shape, generator=generator)
@@ -45,16 +47,50 @@ def lively_policy(env, **settings):
 
 
 def mid_battle(name, steps=12, size=6, seed=0):
-    """A (1, B, N) frame from the middle of a fight, and (1, B, N) legal actions for it."""
+    """A (B, N) frame from the middle of a fight, and (B, N) legal actions for it."""
     envs, rng = batch_of(name, size), np.random.default_rng(seed)
     view = envs.reset(np.arange(size) + seed).view
-    trail = Trail.fresh(view.alive.shape, envs.spec.features, torch.device("cpu"))
+    trail = Trail.fresh(view.alive.shape, envs.spec.features)
     for _ in range(steps):
         actions = fighting(view.action_mask, rng)[..., None].astype(np.float32)
-        trail = Frame.of(view, trail).after(torch.as_tensor(actions))
+        trail = Trail(trail.age + 1, actions, targets_of(view.action_entity, actions), trail.memory)
         view = envs.step(actions).next.view
-    frame = Frame.of(view, trail).map(lambda part: part[None].clone())
-    return frame, torch.as_tensor(fighting(view.action_mask, rng))[None]
+    return Frame.of(view, trail), fighting(view.action_mask, rng)
+
+
+def log_probs(policy, frames, actions, order=None, earlier=0):
+    """(B, N, A), with zeros for the dead, for the (B, N) `actions` in the last B of `frames`."""
+    places = np.arange(len(frames.alive)).reshape(earlier + 1, -1)
+    stretch = Stretch(frames, places[:-1], places[-1:], actions[..., None].astype(np.float32), None)
+    with torch.no_grad():
+        distribution, spots, _ = policy(stretch, np.arange(actions.shape[1]) if order is None else order)
+    dense = np.zeros((*actions.shape, distribution.log_probs.shape[-1]), np.float32)
+    merged(dense)[spots] = distribution.log_probs[:, 0]
+    return dense
+
+
+def rollout_of(policy, env, batch, envs=3, workers=0, threads=1):
+    task = policy.fitted(env)
+    policy.add_critic(task.state.sizes)
+    return Rollout(policy, task.batch(envs, envs, workers, sum_rewards=False), batch, seed=0, threads=threads)
+
+
+def assert_acting_and_training_agree(policy, rollout, first_layer):
+    """Across episodes, rollouts and updates."""
+    rng, ended = np.random.default_rng(0), 0
+    for _ in range(6):
+        order = rng.permutation(rollout.agents)
+        rollout.collect(order, 0.99, 0.95)
+        ended += rollout.crew.tally.take()["episodes"]
+        batch = rollout.minibatch(rng.permutation(rollout.stretches))
+        with torch.no_grad():
+            scores = policy(batch.stretch, order)
+            assert len(scores.spots) == rollout.frames.alive[rollout.earlier :].sum()
+            assert log_ratios(scores, batch).abs().max() < 5e-4
+            np.testing.assert_allclose(scores.values.cpu()[batch.acted], batch.values[batch.acted], atol=5e-4)
+            rollout.update_scales()
+            first_layer.weight += torch.as_tensor(rng.normal(0, 0.1, first_layer.weight.shape))  # as an update would
+    assert ended > 0
 
 
 def write_pymarl(path, map_name="3m", episodes=12):

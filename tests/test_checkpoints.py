@@ -86,8 +86,8 @@ def test_any_nested_space_survives_the_checkpoints_json(seed):
 
 def test_a_custom_block_is_asked_for_and_never_loads_as_plain_timat(tmp_path):
     class Doubled(ObsEncoder):
-        def forward(self, tokens, alive):
-            return 2 * super().forward(tokens, alive)
+        def forward(self, tokens, lineup):
+            return 2 * super().forward(tokens, lineup)
 
     policy = pt.TIMAT(Toy)
     policy.encoder = Doubled(policy.settings)
@@ -207,7 +207,7 @@ def test_a_changed_layer_and_a_subclass_are_asked_for_too(tmp_path):
             self.extra = torch.nn.Linear(2, 2)
 
     changed, extended = pt.TIMAT(Toy), Extended(Toy, seed=1)
-    changed.encoder.attention.mlp_norm = torch.nn.Tanh()
+    changed.encoder.attention.norm = torch.nn.Tanh()
     changed.save(tmp_path / "changed.safetensors")
     with pytest.raises(pt.UsageError, match="its encoder has a Tanh"):
         pt.load(tmp_path / "changed.safetensors")

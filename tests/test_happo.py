@@ -6,27 +6,25 @@ from toys import Cue, Noisy, Roles, Toy
 
 import pettingtimat as pt
 from pettingtimat.model.actor import Actor
-from pettingtimat.model.distribution import Distribution
-from pettingtimat.model.timat import Network
+from pettingtimat.model.network import Percept
 from pettingtimat.train import happo
 from pettingtimat.train.advantages import Outcomes, gae
 from pettingtimat.train.mastery import Mastery
 from pettingtimat.train.objective import clipped_objective, happo_factor, log_ratios
-from pettingtimat.train.optimiser import Optimiser, orthogonalised
+from pettingtimat.train.optimiser import Optimiser
 from pettingtimat.train.rollout import Rollout
-from pettingtimat.wrappers.contract import State, StateFeatures
+from pettingtimat.wrappers.contract import StateFeatures
 
 
 def column(*values):
-    return torch.tensor(values)[:, None]
+    return np.array(values)[:, None]
 
 
 def test_gae_on_a_worked_example():
     # Errors: 1 + .5*2 - 1 = 1;  0 + .5*8 - 2 = 2 (cut off, final value 8);  3 + .5*4 - 3 = 2.
     rewards, values, acted = column(1.0, 0, 3), column(1.0, 2, 3, 4), column(True, True, True, True)
-    advantages = gae(
-        Outcomes(rewards, column(False, True, False), column(0.0, 8, 0), column(0, 0, 0)), values, acted, 0.5, 0.5
-    )
+    outcomes = Outcomes(rewards, column(False, True, False), column(0.0, 8, 0)[..., None], column(0, 0, 0))
+    advantages = gae(outcomes, values[..., None], acted, 0.5, 0.5)[..., 0]
     assert advantages[:, 0].tolist() == [1 + 0.25 * 2, 2, 2]
 
 
@@ -34,7 +32,9 @@ def test_what_comes_while_a_row_waits_belongs_to_its_last_action():
     # It acts at 0, 2 and 5. The episode ends at 3, and at the rollout's end it is still waiting.
     acted, done = column(*map(bool, [1, 0, 1, 0, 0, 1, 0])), column(*map(bool, [0, 0, 0, 1, 0, 0]))
     rewards, values = column(1.0, 2, 0, -4, 50, 7), column(1.0, 99, 2, 99, 99, 3, 99)
-    advantages = gae(Outcomes(rewards, done, torch.zeros(6, 1), torch.zeros(6, 1)), values, acted, 0.5, 0.5)
+    advantages = gae(
+        Outcomes(rewards, done, np.zeros((6, 1, 1)), np.zeros((6, 1))), values[..., None], acted, 0.5, 0.5
+    )[..., 0]
     assert advantages[:, 0].tolist() == [(1 + 2 + 0.5 * 2 - 1) + 0.25 * -6, 0, -4 - 2, 0, 0, 0]
 
 
@@ -57,9 +57,9 @@ def test_gae_with_lambda_one_is_the_discounted_return_less_the_value(seed):
         end = next((step for step in range(start, 20) if done[step]), 19)
         path = [*rewards[start : end + 1], finals[end] if done[end] else values[20]]
         expected.append(sum(0.9**lag * reward for lag, reward in enumerate(path)) - values[start])
-    rewards, done, finals, values = (torch.tensor(part)[:, None] for part in (rewards, done, finals, values))
-    ours = gae(Outcomes(rewards, done, finals, torch.zeros(20, 1)), values, torch.ones(21, 1, dtype=bool), 0.9, 1.0)
-    np.testing.assert_allclose(ours[:, 0], expected, atol=1e-5)
+    outcomes = Outcomes(rewards[:, None], done[:, None], finals[:, None, None], np.zeros((20, 1)))
+    ours = gae(outcomes, values[:, None, None], np.ones((21, 1), bool), 0.9, 1.0)
+    np.testing.assert_allclose(ours[:, 0, 0], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(("truncates", "value"), [(True, 10), (False, 1)])
@@ -68,8 +68,7 @@ def test_a_reward_of_one_is_worth_ten_if_cut_off_and_one_if_it_really_ends(trunc
     policy = pt.TIMAT(env, width=16)
     pt.HAPPO(policy, env, **QUICK, gamma=0.9, gae_lambda=0.95).learn(6000)
     moment = batch_of(env, 1).reset(np.zeros(1))
-    decision = Actor(policy, 1, 2, seed=0).act(moment.view, deterministic=True)
-    estimate = policy.value(decision.encoded, decision.frame.alive, State(*map(torch.as_tensor, moment.state)))
+    estimate = policy.return_scale.restore(Actor(policy, 1, 2, seed=0).values(moment))
     assert estimate.item() == pytest.approx(value, rel=0.05)
 
 
@@ -78,19 +77,13 @@ def test_truncation_bootstraps_from_the_final_observation_not_the_next_episodes_
         def observe(self, agent):
             return np.full(3, self.time, np.float32)
 
-    class ReadsTheClock(Network):
-        def encode(self, tokens, age, alive):
-            return tokens[-1]
+    class ReadsTheClock(pt.TIMAT):
+        def perceive(self, frame, *rest):
+            return Percept(super().perceive(frame, *rest).detail, torch.as_tensor(frame.own[:, 0, :1]))
 
-        def value(self, encoded, alive, state):
-            return encoded[:, 0, 0]
-
-    policy = pt.TIMAT(Clock(length=3), width=3, context=1)
-    network = ReadsTheClock(policy.features, policy.settings)
-    network.entities.forward = lambda frame: frame.own
-    rollout = Rollout(network, batch_of(Clock(length=3), 1), 4, seed=0)
-    rollout.collect(torch.arange(2), gamma=0.5, lam=0.0)
-    assert rollout.returns[:, 0].tolist() == [1 + 0.5 * time for time in (1, 2, 3, 1)]
+    rollout = Rollout(ReadsTheClock(Clock(length=3)), batch_of(Clock(length=3), 1), 4, seed=0)
+    rollout.collect(np.arange(2), gamma=0.5, lam=0.0)
+    assert rollout.returns[:4, 0, 0].tolist() == [1 + 0.5 * time for time in (1, 2, 3, 1)]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -112,37 +105,37 @@ def test_happo_objective_equals_a_plain_agent_by_agent_reference(seed):
                 expected = expected + min(ratio * weighted, ratio.clamp(0.8, 1.2) * weighted)
                 product *= ratio.item()
 
-    present = Distribution(log_probs[:, :, None], *torch.zeros(3, 30, 5, 0))
-    log_ratio = log_ratios(present, actions, old, alive)
-    ours = clipped_objective(log_ratio, happo_factor(log_ratio, order, 2.0), advantages, 0.2)[alive].sum()
+    log_ratio, spots = (log_probs.gather(-1, actions[..., None])[..., 0] - old)[alive], np.flatnonzero(alive)
+    weighted = torch.as_tensor(happo_factor(log_ratio, spots, 30, order.numpy(), 2.0)) * advantages[:, None]
+    ours = clipped_objective(log_ratio, weighted[alive], 0.2).sum()
     torch.testing.assert_close(ours, expected)
     torch.testing.assert_close(*(torch.autograd.grad(each, logits, retain_graph=True) for each in (ours, expected)))
 
 
 def test_the_factor_stays_finite_over_a_hundred_agents():
-    factor = happo_factor(torch.tensor([[20.0] * 100, [-1e9] * 100]), torch.arange(100), 2.0)
-    assert factor[:, 0].tolist() == [1, 1]
-    torch.testing.assert_close(factor[:, 1:], torch.tensor([[2.0], [0.5]]).expand(2, 99))
+    factor = happo_factor(torch.tensor([20.0] * 100 + [-1e9] * 100), np.arange(200), 2, np.arange(100), 2.0)
+    np.testing.assert_allclose(factor, [[1] + [2] * 99, [1] + [0.5] * 99], rtol=1e-6)
 
 
 def test_sequential_turns_use_predecessors_ratios_from_the_weights_at_the_turns_start(monkeypatch):
     trainer = pt.HAPPO(lively_policy(Noisy(agents=3)), Noisy(agents=3), **QUICK, sequential=True, max_kl=100)
-    turns, loss = {}, happo.HAPPO._loss
+    turns, loss = {}, happo.happo_loss
 
-    def spy(self, batch, order, agents, factor):
-        if agents.item() not in turns:  # the turn's first step: the weights haven't moved since it began
-            log_probs = self.policy(batch.stretch, batch.actions, order)[0]
-            ratios = log_ratios(log_probs, batch.actions, batch.log_probs, batch.alive).exp()
-            turns[agents.item()] = factor[:, agents.item()], ratios[:, list(turns)].prod(1).clamp(0.5, 2)
-            assert list(turns) == order[: len(turns)].tolist()
-        return loss(self, batch, order, agents, factor)
+    def spy(policy, batch, factor, terms, settings):
+        (agent,) = np.flatnonzero(terms.agent_weights)
+        if agent not in turns:  # the turn's first step: the weights haven't moved since it began
+            scores, ratios = policy(batch.stretch, terms.order), np.ones_like(factor)
+            ratios.put(scores.spots, log_ratios(scores, batch).exp().detach())
+            turns[agent] = factor[:, agent], ratios[:, list(turns)].prod(1).clip(0.5, 2)
+            assert list(turns) == terms.order[: len(turns)].tolist()
+        return loss(policy, batch, factor, terms, settings)
 
-    monkeypatch.setattr(happo.HAPPO, "_loss", spy)
+    monkeypatch.setattr(happo, "happo_loss", spy)
     trainer.learn(64)
     assert trainer.metrics[0]["updates"] == 3 * trainer.settings.epochs * trainer.settings.minibatches
     for used, expected in turns.values():
-        torch.testing.assert_close(used, expected, atol=1e-4, rtol=0)
-    assert (used - 1).abs().max() > 0.01
+        np.testing.assert_allclose(used, expected, atol=1e-4)
+    assert abs(used - 1).max() > 0.01
 
 
 @pytest.mark.parametrize("sequential", [False, True])
@@ -188,7 +181,7 @@ def test_a_policy_rests_while_it_is_perfect_and_learns_again_when_it_is_not():
 
     env, seen = Fickle(agents=1, length=1, truncates=False), []
     trainer = pt.HAPPO(pt.TIMAT(env, width=16), env, **QUICK, callback=note)
-    blocks = [trainer.policy.entities.token], trainer.policy.critic.value
+    blocks = [trainer.policy.encoder.hidden], trainer.policy.critic.value
     weights = [block[-1].weight.clone() for block in blocks]
     trainer.learn(1536)
     assert set(seen) == {(True, False, True), (False, True, True)} and seen[-1] == (False, True, True)
@@ -244,7 +237,7 @@ def test_vectors_follow_adam_exactly():
     theirs.load_state_dict(ours.state_dict())
     optimiser, adam = Optimiser(ours), torch.optim.Adam(theirs.parameters(), 0.01, eps=1e-5)
     for inputs in torch.randn(10, 4, 3):
-        optimiser.descend(ours(inputs).square().sum(), 0.01, max_norm=0.5)
+        optimiser.descend(optimiser.gradient(ours(inputs).square().sum()), 0.01, max_norm=0.5)
         adam.zero_grad()
         theirs(inputs).square().sum().backward()
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
@@ -252,18 +245,21 @@ def test_vectors_follow_adam_exactly():
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
-@pytest.mark.parametrize("shape", [(16, 40), (40, 16)])
+@pytest.mark.parametrize("shape", [(16, 40), (40, 16), (70, 33)])
 def test_a_matrix_step_is_near_the_gradients_polar_factor(shape):
-    matrices = torch.randn(3, *shape, generator=torch.Generator().manual_seed(0))
-    left, _, right = torch.linalg.svd(matrices, full_matrices=False)
-    torch.testing.assert_close(
-        left.mT @ orthogonalised(matrices) @ right.mT, torch.eye(16).expand(3, 16, 16), atol=0.35, rtol=0
-    )
+    layers = torch.nn.ModuleList(torch.nn.Linear(*shape[::-1]) for _ in range(3))
+    slopes, optimiser = torch.randn(3, *shape, generator=torch.Generator().manual_seed(0)), Optimiser(layers)
+    before, biases = torch.stack([layer.weight for layer in layers]), [layer.bias.clone() for layer in layers]
+    optimiser.descend(optimiser.gradient((before * slopes).sum()), 0.1, 1e9)
+    step = (before - torch.stack([layer.weight for layer in layers])) / (0.1 * 0.4 * max(shape) ** 0.5)
+    left, _, right = torch.linalg.svd(slopes, full_matrices=False)
+    torch.testing.assert_close(left.mT @ step @ right.mT, torch.eye(min(shape)).expand(3, -1, -1), atol=0.35, rtol=0)
+    assert all(torch.equal(layer.bias, bias) for layer, bias in zip(layers, biases, strict=True))  # they were unused
 
 
 def test_a_gradient_that_is_not_finite_never_reaches_the_weights():
     layer = torch.nn.Linear(16, 16)
-    before = layer.weight.clone()
+    before, optimiser = layer.weight.clone(), Optimiser(layer)
     with pytest.raises(FloatingPointError):
-        Optimiser(layer).descend(layer(torch.full((16,), torch.nan)).sum(), 0.1, 1.0)
+        optimiser.descend(optimiser.gradient(layer(torch.full((16,), torch.nan)).sum()), 0.1, 1.0)
     assert torch.equal(layer.weight, before)

@@ -1,21 +1,14 @@
 import numpy as np
 import pytest
-import torch
 from gymnasium import spaces
-from support import batch_of, lively_policy, mid_battle
+from support import assert_acting_and_training_agree, batch_of, lively_policy, log_probs, mid_battle, rollout_of
 from toys import Churn, Mixed, Noisy, Shown
 
 import pettingtimat as pt
 from pettingtimat.model.actor import Actor
-from pettingtimat.model.layers import Normaliser
-from pettingtimat.train.rollout import Rollout
+from pettingtimat.model.frame import Frame, Trail
+from pettingtimat.model.normaliser import Normaliser
 from pettingtimat.wrappers.smac.maps import standard_maps
-
-
-def scores(policy, frame, actions, order=None):
-    order = torch.arange(actions.shape[-1]) if order is None else order
-    with torch.no_grad():
-        return policy(frame, actions[..., None].float(), order)[0].log_probs[..., 0, :]
 
 
 def test_weight_shapes_depend_on_neither_the_map_nor_the_context():
@@ -29,10 +22,9 @@ def test_one_set_of_weights_plays_legally_on_every_map(name):
     view = envs.reset(np.arange(2)).view
     actor = Actor(lively_policy("smacsim/3m"), 2, view.alive.shape[1], seed=0)
     for _ in range(8):
-        decision = actor.act(view, deterministic=False)
-        assert np.take_along_axis(view.action_mask, decision.actions.long().numpy(), 2)[view.alive].all()
-        assert decision.log_probs.isfinite().all()
-        view = envs.step(decision.actions.numpy()).next.view
+        actions = actor.act(view, deterministic=False).actions
+        assert np.take_along_axis(view.action_mask, actions.astype(int), 2)[view.alive].all()
+        view = envs.step(actions).next.view
 
 
 @pytest.mark.parametrize(
@@ -53,34 +45,30 @@ def test_one_set_of_weights_plays_legally_on_every_map(name):
 )
 def test_acting_and_training_agree_across_episodes_rollouts_and_updates(env, batch, settings):
     policy = lively_policy(env, **settings)
-    task = policy.fitted(env)
-    policy.add_critic(task.state.sizes)
-    rollout, ended = Rollout(policy, task.batch(3, 3, 0, sum_rewards=False), batch, seed=0), 0
-    generator = torch.Generator().manual_seed(0)
-    for _ in range(6):
-        order = torch.randperm(rollout.actions.shape[2], generator=generator)
-        rollout.collect(order, 0.99, 0.95)
-        ended += rollout.tally.take()["episodes"]
-        sample = rollout.minibatch(torch.randperm(rollout.stretches, generator=generator))
-        with torch.no_grad():
-            chosen = policy(sample.stretch, sample.actions, order)[0].log_prob(sample.actions.flatten(0, 1))
-        assert sample.alive.sum() == rollout.frames.alive[rollout.earlier :].sum()
-        torch.testing.assert_close(chosen[sample.alive], sample.log_probs[sample.alive], atol=5e-4, rtol=0)
-        rollout.update_scales()
-        with torch.no_grad():  # as an update would, which leaves the cached history stale
-            policy.entities.token.weight += 0.1 * torch.randn(policy.entities.token.weight.shape, generator=generator)
-    assert ended > 0
+    assert_acting_and_training_agree(policy, rollout_of(policy, env, batch), policy.entities.token)
+
+
+def test_actions_are_drawn_as_often_as_training_says_they_are_likely():
+    policy, view = lively_policy("smacsim/3m"), batch_of("smacsim/3m", 1).reset(np.arange(1)).view
+    frame = mid_battle("smacsim/3m", 7, size=1)[0]
+    view = view._make(part.repeat(20_000, 0) for part in frame[: len(view)])
+    decision = Actor(policy, 20_000, 3, seed=0).act(view, deterministic=False)
+    joint, firsts, counts = np.unique(decision.actions[..., 0].astype(int), True, False, True, axis=0)
+    each = log_probs(policy, decision.frame.map(lambda part: part[firsts]), joint)
+    assert (joint >= 6).any()
+    likelihood = np.exp(np.take_along_axis(each, joint[..., None], 2).sum((1, 2)))
+    np.testing.assert_allclose(counts / 20_000, likelihood, atol=0.01)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_an_agent_depends_on_earlier_agents_actions_and_not_on_later_ones(seed):
     policy, (frame, actions) = lively_policy("smacsim/8m", context=1), mid_battle("smacsim/8m", 8, seed=seed)
-    order = torch.randperm(8, generator=torch.Generator().manual_seed(seed))
-    changed = actions.clone()
-    changed[..., order[3:]] = (changed[..., order[3:]] + 3) % 14
-    before, after = scores(policy, frame, actions, order), scores(policy, frame, changed, order)
-    assert torch.equal(before[:, order[:4]], after[:, order[:4]])
-    assert not torch.allclose(before[:, order[4:]], after[:, order[4:]], atol=1e-3)
+    order = np.random.default_rng(seed).permutation(8)
+    changed = actions.copy()
+    changed[:, order[3:]] = (changed[:, order[3:]] + 3) % 14
+    before, after = log_probs(policy, frame, actions, order), log_probs(policy, frame, changed, order)
+    np.testing.assert_array_equal(before[:, order[:4]], after[:, order[:4]])
+    assert not np.allclose(before[:, order[4:]], after[:, order[4:]], atol=1e-3)
 
 
 @pytest.mark.parametrize("junk", [1e6, float("nan")])
@@ -89,12 +77,12 @@ def test_junk_in_padded_slots_changes_nothing(junk):
     policy, (frame, actions) = lively_policy(padded, context=1), mid_battle(padded, 15)
     dead = ~frame.alive
     assert dead.any()
-    spoiled = frame.map(torch.clone)
+    spoiled = frame.map(np.copy)
     spoiled.entities[~frame.entity_mask | dead[..., None]] = junk
     spoiled.own[dead], spoiled.entity_mask[dead], spoiled.action_mask[dead] = junk, True, True
     spoiled.last_action[dead], spoiled.last_target[dead] = 7, 2
-    clean, dirty = scores(policy, frame, actions), scores(policy, spoiled, torch.where(dead, 8, actions))
-    assert torch.equal(clean[frame.alive[0]], dirty[frame.alive[0]])
+    clean, dirty = log_probs(policy, frame, actions), log_probs(policy, spoiled, np.where(dead, 8, actions))
+    np.testing.assert_array_equal(clean, dirty)
 
 
 def test_padding_to_a_larger_space_changes_no_probability():
@@ -111,27 +99,28 @@ def test_padding_to_a_larger_space_changes_no_probability():
 def test_reordering_enemies_reorders_the_attack_logits(seed):
     policy, (frame, actions) = (lively_policy("smacsim/3s5z", context=1), mid_battle("smacsim/3s5z", 9, seed=seed))
     assert (actions >= 6).any() and (frame.last_target >= 0).any()
-    source = torch.randperm(8, generator=torch.Generator().manual_seed(seed))  # new enemy k is old source[k]
-    rows, columns = torch.cat([source, torch.arange(8, 16)]), torch.cat([torch.arange(6), 6 + source])
+    source = np.random.default_rng(seed).permutation(8)  # new enemy k is old source[k]
+    rows, columns = np.append(source, np.arange(8, 16)), np.append(np.arange(6), 6 + source)
     moved = frame._replace(
-        entities=frame.entities[..., rows, :],
-        entity_mask=frame.entity_mask[..., rows],
-        action_mask=frame.action_mask[..., columns],
-        last_action=columns.argsort()[frame.last_action.long()].float(),
-        last_target=torch.where(frame.last_target < 0, -1, rows.argsort()[frame.last_target]),
+        entities=frame.entities.take(rows, 2),
+        entity_mask=frame.entity_mask.take(rows, 2),
+        action_mask=frame.action_mask.take(columns, 2),
+        last_action=columns.argsort()[frame.last_action.astype(int)].astype(np.float32),
+        last_target=np.where(frame.last_target < 0, -1, rows.argsort()[frame.last_target]),
     )
-    expected = scores(policy, frame, actions)[..., columns]
-    torch.testing.assert_close(scores(policy, moved, columns.argsort()[actions]).exp(), expected.exp())
+    expected = log_probs(policy, frame, actions)[..., columns]
+    np.testing.assert_allclose(
+        np.exp(log_probs(policy, moved, columns.argsort()[actions])), np.exp(expected), atol=1e-5
+    )
 
 
 def test_history_reaches_back_context_steps_but_never_past_the_episodes_start():
-    policy = lively_policy(Noisy, context=3)
-    tokens, alive = torch.randn(6, 1, 2, 64), torch.ones(1, 1, 2, dtype=torch.bool)
+    policy, view = lively_policy(Noisy, context=3), batch_of(Noisy, 6).reset(np.arange(6)).view
 
     def felt(lag, age):
-        changed, ages = tokens.clone(), torch.full((1, 1, 2), age)
-        changed[-1 - lag] += torch.randn(2, 64)
-        return not torch.equal(policy.encode(tokens, ages, alive), policy.encode(changed, ages, alive))
+        frames = Frame.of(view, Trail.fresh((6, 2), policy.features))._replace(age=np.full((6, 2), age))
+        changed = frames._replace(own=frames.own + (np.arange(6) == 5 - lag)[:, None, None].astype(np.float32))
+        return not np.array_equal(*(log_probs(policy, each, np.zeros((1, 2)), earlier=5) for each in (frames, changed)))
 
     assert [felt(lag, age=50) for lag in range(5)] == [True, True, True, False, False]
     assert [felt(lag, age=1) for lag in range(3)] == [True, True, False]
@@ -140,15 +129,15 @@ def test_history_reaches_back_context_steps_but_never_past_the_episodes_start():
 def test_an_agent_with_no_legal_action_stays_finite():
     frame, actions = mid_battle("smacsim/3m")
     frame.action_mask[:] = False
-    assert scores(lively_policy("smacsim/3m", context=1), frame, actions).isfinite().all()
+    assert np.isfinite(log_probs(lively_policy("smacsim/3m", context=1), frame, actions)).all()
 
 
 def test_normaliser_matches_the_statistics_of_all_it_has_seen():
-    samples = torch.randn(300, 3, generator=torch.Generator().manual_seed(0)) * torch.tensor([1e6, 1e-3, 0]) + 5
+    samples = (np.random.default_rng(0).normal(size=(300, 3)) * [1e6, 1e-3, 0] + 5).astype(np.float32)
     normaliser = Normaliser(3)
-    for part in samples.split(70):
+    for part in np.split(samples, [70, 70, 200]):
         normaliser.update(part)
-    standard = normaliser(samples)
-    torch.testing.assert_close(standard.mean(0), torch.zeros(3), atol=1e-3, rtol=0)
-    torch.testing.assert_close(standard.std(0, correction=0), torch.tensor([1.0, 1, 0]), atol=1e-3, rtol=0)
-    assert normaliser(torch.tensor([0, 5, 5.5]))[2] == 0.5  # the constant feature, when it first varies
+    standard = normaliser.standardise(samples)
+    np.testing.assert_allclose([standard.mean(0), standard.std(0)], [[0, 0, 0], [1, 1, 0]], atol=1e-3)
+    far = normaliser.standardise(np.array([-1e9, 9, 5.5], np.float32))
+    assert far.tolist() == [-10, 10, 0.5]  # the last is the constant feature, when it first varies

@@ -9,7 +9,7 @@ import pettingtimat as pt
 from pettingtimat.data.pymarl import read_pymarl
 from pettingtimat.model.actor import Actor
 from pettingtimat.train.offline import recorded_stretch
-from pettingtimat.wrappers.contract import View
+from pettingtimat.wrappers.contract import StateFeatures, View
 
 
 @pytest.fixture
@@ -43,14 +43,16 @@ def test_recorded_stretches_score_as_an_actor_would_have_acted(file):
     actor, acted = Actor(policy, 1, 3, seed=0), []
     for step in np.arange(70)[:, None]:
         actor.forget(episodes.starts(step)[:, None])
-        decision = actor.act(View(*episodes.view(step)), deterministic=False)
-        episodes.actions[step] = decision.actions[..., 0].numpy()
+        view = View(*episodes.view(step))
+        decision = actor.act(view, deterministic=False, state=StateFeatures().blank(1, 0))
+        episodes.actions[step] = decision.actions[..., 0]
         acted.append(decision.log_probs[0])
     firsts = np.array([0, 17, 50])
-    stretch, actions = recorded_stretch(episodes, firsts, 20, 5, torch.device("cpu"))
-    scored = policy(stretch, actions, torch.arange(3))[0].log_prob(actions.flatten(0, 1)).view(20, 3, 3)
-    expected, alive = torch.stack(acted)[firsts + np.arange(20)[:, None]], stretch.alive[4:]
-    torch.testing.assert_close(scored[alive], expected[alive], atol=2e-4, rtol=0)
+    stretch = recorded_stretch(episodes, firsts, 20, policy)
+    guess, spots, _ = policy(stretch, np.arange(3))
+    scored = guess.log_prob(torch.as_tensor(stretch.actions.reshape(-1, 1)[spots])).detach()
+    np.testing.assert_allclose(scored, np.stack(acted)[firsts + np.arange(20)[:, None]].take(spots), atol=2e-4)
+    assert len(spots) == episodes.view(firsts + np.arange(20)[:, None]).alive.sum()
 
 
 def test_files_of_different_maps_train_one_policy(file, tmp_path):

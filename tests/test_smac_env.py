@@ -133,9 +133,10 @@ def test_seeds_repeat_and_differ():
     assert first == again != other
 
 
+@pytest.mark.parametrize("form", [{}, {"flat": True}, {"flat": True, "ally_actions": True}])
 @pytest.mark.parametrize(("name", "summed"), [("MMM2", False), ("random", True), ("2s_vs_1sc", False)])
-def test_the_native_batch_gives_what_the_parallel_env_gives(name, summed):
-    env = pt.make(f"smacsim/{name}")
+def test_the_native_batch_gives_what_the_parallel_env_gives(name, summed, form):
+    env = pt.make(f"smacsim/{name}", **form)
     task = Task(env)
     native, generic = (
         env.native_batch(1, summed, 25),
@@ -154,10 +155,27 @@ def test_the_native_batch_gives_what_the_parallel_env_gives(name, summed):
         assert (ours.final is None) == (theirs.final is None)
         for mine, its in [(ours.next, theirs.next)] + [(ours.final, theirs.final)] * (ours.final is not None):
             np.testing.assert_array_equal(mine.view.alive, its.view.alive)
-            np.testing.assert_array_equal(mine.state.rows, its.state.rows)
+            np.testing.assert_equal(mine.state, its.state)
             for left, right in zip(mine.view, its.view, strict=True):
                 np.testing.assert_array_equal(left[mine.view.alive], right[mine.view.alive])
     assert ends >= 2
+
+
+def test_ally_actions_are_the_last_actions_of_the_allies_in_sight():
+    envs = pt.make("smacsim/MMM", flat=True, ally_actions=True), pt.make("smacsim/MMM")
+    (flat, _), (entities, _) = (env.reset(seed=0) for env in envs)
+    rng, actions, hidden = np.random.default_rng(0), {}, 0
+    while envs[0].agents:
+        for agent in envs[0].agents:
+            others = [other for other in envs[0].possible_agents if other != agent]
+            rows = [10 + envs[0].possible_agents.index(other) for other in others]
+            for other, row, one_hot in zip(others, rows, flat[agent][160:].reshape(9, 16), strict=True):
+                shown = bool(actions and entities[agent]["entity_mask"][row])
+                assert np.flatnonzero(one_hot).tolist() == ([actions[other]] if shown else [])
+                hidden += bool(actions) and not shown
+        actions = {agent: fighting(entities[agent]["action_mask"], rng) for agent in envs[0].agents}
+        flat, entities = (env.step(actions)[0] for env in envs)
+    assert hidden > 0
 
 
 def test_a_wrapper_is_never_skipped_for_the_native_batch():

@@ -9,7 +9,7 @@ from toys import Mixed, Shown, Toy
 
 import pettingtimat as pt
 from pettingtimat.model import pictures
-from pettingtimat.model.distribution import Distribution
+from pettingtimat.model.distribution import Distribution, Noise
 from pettingtimat.wrappers.spaces.actions import Actions
 from pettingtimat.wrappers.spaces.pictures import MAX_PIXELS, Picture, is_picture
 
@@ -139,7 +139,7 @@ def test_log_probabilities_and_entropy_are_those_of_torchs_distributions_and_of_
     log_spread = log_spread / 4 - 1
     parts = logits.log_softmax(-1), mean, log_spread, torch.tensor([True, True, False])
     ours = Distribution(*(part.expand(20_000, *part.shape) for part in parts))
-    actions = ours.sample(generator)
+    actions = ours.sample(Noise(np.random.default_rng(0)))
     choices, controls = (
         torch.distributions.Categorical(logits=logits),
         torch.distributions.Normal(mean[:2], log_spread[:2].exp()),

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from support import batch_of, random_legal
 from toys import Churn, Noisy, Relay, Toy
 
 import pettingtimat as pt
+from pettingtimat.wrappers.parallel import ParallelBatch, Rules
+from pettingtimat.wrappers.spaces.state import StateSpace
 from pettingtimat.wrappers.task import Task
 from pettingtimat.wrappers.workers import WorkerError
 
@@ -60,6 +63,27 @@ def test_workers_give_the_results_of_one_process(env):
             steps = [envs.step(actions) for envs in (serial, workers)]
             np.testing.assert_equal(*steps)
             moments = [step.next for step in steps]
+
+
+@pytest.mark.parametrize("name", ["mpe/simple_spread", "sisl/multiwalker", "butterfly/knights_archers_zombies"])
+def test_a_lean_copy_plays_as_the_environment_itself_and_observes_half_as_often(name):
+    task, rng, counts = Task(name), np.random.default_rng(0), Counter()
+
+    def counted(owned):
+        env = task.new()
+        observe = env.unwrapped.observe
+        env.unwrapped.observe = lambda agent: counts.update([owned]) or observe(agent)
+        return ParallelBatch([env], Rules(task.roster, StateSpace(), False, 30, False), owned=owned)
+
+    batches = counted(True), counted(False)
+    moments = [envs.reset(np.arange(1)) for envs in batches]
+    for _ in range(29):
+        view = moments[0].view
+        actions = np.dstack([random_legal(view.action_mask, rng), rng.normal(size=view.control_mask.shape)])
+        steps = [envs.step(actions) for envs in batches]
+        np.testing.assert_equal(*steps)
+        moments = [step.next for step in steps]
+    assert counts[True] < 0.6 * counts[False]
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,14 @@ class Moment(NamedTuple):
     def select(self, rows: np.ndarray) -> "Moment":
         return Moment(View(*(part[rows] for part in self.view)), State(*(part[rows] for part in self.state)))
 
+    def scattered(self, rows: np.ndarray) -> "Moment":
+        """The inverse of selecting the `rows` that are true, with nobody alive in the others."""
+        whole = self.select(np.zeros(len(rows), np.int64))
+        for new, part in zip((*whole.view, *whole.state), (*self.view, *self.state), strict=True):
+            new[rows] = part
+        whole.view.alive[~rows] = False
+        return whole
+
 
 class Step(NamedTuple):
     """The outcome of one joint action in each environment."""
@@ -136,5 +144,11 @@ class EnvBatch(Protocol):
 
     def step(self, actions: np.ndarray) -> Step:
         """Play (B, N, K + C) actions. Those of absent agents are ignored."""
+
+    def groups(self, threads: int) -> list["EnvBatch"]:
+        """Consecutive parts, to be reset and stepped in its place, each from a thread of its own.
+
+        At most `threads` of them compute at once. Only the whole batch is closed.
+        """
 
     def close(self) -> None: ...

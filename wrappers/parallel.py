@@ -8,9 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from .contract import NO_CONTEST, Moment, Step
+from .contract import NO_CONTEST, EnvBatch, Moment, Step
 from .driver import Driver, Env, Turn
 from .errors import UsageError
+from .lean import make_lean
 from .rivalry import RivalryWatch
 from .roster import Roster
 from .seating import Seating, is_sound
@@ -125,10 +126,12 @@ class Table:
 
 
 class ParallelBatch:
-    """An `EnvBatch` over `envs`, which it reseeds and closes only if they are `owned`."""
+    """An `EnvBatch` over `envs`, which it changes, reseeds and closes only if they are `owned`."""
 
     def __init__(self, envs: Sequence[Env], rules: Rules, *, owned: bool) -> None:
         self.rules, self.owned, self.size, self.spec = rules, owned, len(envs), rules.roster.spec
+        for env in envs if owned else ():
+            make_lean(env)
         self.tables = [Table(env, rules, index) for index, env in enumerate(envs)]
         self._watch = RivalryWatch() if rules.refuses_rivals else None
 
@@ -152,6 +155,10 @@ class ParallelBatch:
                 self._watch.add(rewards)
         self._checked(moment)
         return step._replace(final=self._checked(final.select(truncated)) if truncated.any() else None)
+
+    def groups(self, threads: int) -> list[EnvBatch]:
+        """One, which stays on the caller's thread: environments may share state."""
+        return [self]
 
     def close(self) -> None:
         if self.owned:

@@ -17,7 +17,7 @@ class Tally:
         self._rows = np.arange(envs.size)[:, None] * len(teams) + np.unique(teams, return_index=True)[1]
         self._returns, self._lengths = np.zeros(self._rows.shape), np.zeros(envs.size)
         self._has_verdicts = False
-        self._finished: list[np.ndarray] = []
+        self.finished: list[np.ndarray] = []
 
     def add(self, step: Step, counted: np.ndarray | bool = True) -> np.ndarray:
         """Take in a step, and return which episodes ended. Only the environments that are `counted` keep them."""
@@ -25,18 +25,22 @@ class Tally:
         self._returns += step.reward[self._rows]
         self._lengths += 1
         figures = np.column_stack([self._lengths, step.won[self._rows[:, 0]], self._returns])
-        self._finished.append(figures[over & counted])
+        self.finished.append(figures[over & counted])
         self._returns[over] = self._lengths[over] = 0
         return over
 
+    def hand_over(self) -> np.ndarray:
+        """The episodes finished since the last call, for another tally's `finished`."""
+        finished, self.finished = self.finished, []
+        return np.concatenate(finished)
+
     def returns(self) -> np.ndarray:
         """The first team's, in the episodes finished since the last `take`."""
-        return np.concatenate(self._finished)[:, 2]
+        return np.concatenate(self.finished)[:, 2]
 
     def take(self, max_steps: int | None = None) -> dict[str, float | None]:
         """A summary of the episodes finished since the last call. Verdicts and the spread are the first team's."""
-        lengths, won, *returns = np.concatenate(self._finished).T
-        self._finished.clear()
+        lengths, won, *returns = self.hand_over().T
         # Some environments speak up only when they are won, so after one verdict, silence is a loss.
         self._has_verdicts |= bool((won >= 0).any())
         verdicts = won[won != NO_CONTEST] == 1 if self._has_verdicts else won[:0]

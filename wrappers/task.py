@@ -25,7 +25,9 @@ from .teams import Teams
 from .workers import WorkerBatch
 
 EnvLike: TypeAlias = str | Env | gymnasium.Env | Callable[..., Any]
+FLAT_SMAC = {"flat": True, "ally_actions": True}
 _SIMULATED_BATCH, _PYTHON_BATCH, _GAMES = 128, 32, 4
+_SHORTEST_ROLLOUT = 16  # steps in each environment; advantages look no further ahead
 # These behave the same in any process. A user's own environment may share state with the program.
 _SELF_CONTAINED = ("mpe/", "sisl/", "butterfly/", "classic/", "atari/", "smacsim/")
 
@@ -73,6 +75,13 @@ class Task:
             task.roster = task.roster.padded(features)
         return task
 
+    def flattened(self) -> "Task":
+        """SMAC as the baselines' authors observe it, unless its own arguments say otherwise. Any other is unchanged."""
+        recipe = self.recipe
+        if not (recipe and recipe.is_smac and recipe.args.get("flat", True)) or FLAT_SMAC.keys() <= recipe.args.keys():
+            return self
+        return Task.from_recipe(recipe._replace(args=recipe.args | FLAT_SMAC | recipe.args))
+
     @property
     def storable_recipe(self) -> Recipe | None:
         return self.recipe if self.recipe and self.recipe.is_literal() else None
@@ -101,6 +110,17 @@ class Task:
         with closing(self.new()) if self.new else nullcontext(self.sample) as env:
             yield env
 
+    def usual_envs(self, workers: int | None, steps: int) -> int:
+        """Two for each of many workers, but only as far as that leaves a rollout's `steps` exactly as they are."""
+        if self._is_native:
+            return _SIMULATED_BATCH
+        if self.new is None or self.launches_game:
+            return _GAMES if self.new else 1
+        size, wanted = _PYTHON_BATCH, 2 * (self._usual_workers(_SIMULATED_BATCH) if workers is None else workers)
+        while size < wanted and steps % (2 * size * _SHORTEST_ROLLOUT) == 0:
+            size *= 2
+        return size
+
     def batch(
         self,
         envs: int | None,
@@ -112,11 +132,9 @@ class Task:
         training: bool = True,
     ) -> EnvBatch:
         """`envs` new environments, or the usual number, but at `most`; or the one instance that can't be copied."""
-        native = self._native if len(self.roster.spec.teams) == 1 else None
-        usual = _SIMULATED_BATCH if native else _GAMES if self.launches_game else _PYTHON_BATCH
-        size = min(envs or usual, most)
-        if native:
-            return native(size, sum_rewards, max_steps)
+        size = min(envs or self.usual_envs(workers, most), most)
+        if self._is_native:
+            return self._native(size, sum_rewards, max_steps)  # type: ignore[misc]
         state = self.state if training else StateSpace()
         rules = Rules(self.roster, state, sum_rewards, max_steps, training and self.roster.teams is None)
         if self.new is None:
@@ -127,6 +145,10 @@ class Task:
         if workers:
             return WorkerBatch(self.new, rules, size, workers)
         return ParallelBatch([self.new() for _ in range(size)], rules, owned=True)
+
+    @property
+    def _is_native(self) -> bool:
+        return self._native is not None and len(self.roster.spec.teams) == 1
 
     def _roster(self, teams: Teams | None, listed: bool) -> Roster:
         return Roster.of(self.sample, teams) if listed else self.findings().roster(self.sample, teams)

@@ -1,6 +1,7 @@
 """Python environments in worker processes, several to a process, with their arrays in shared memory."""
 
 import contextlib
+import copy
 import functools
 import io
 import mmap
@@ -18,7 +19,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from .contract import Moment, Step
+from .contract import EnvBatch, Moment, Step
 from .driver import Env
 from .errors import UsageError
 from .parallel import Rules
@@ -62,7 +63,8 @@ class WorkerBatch:
         each = len(self.spec.teams)
         self._workers: list[tuple[subprocess.Popen, Any]] = []
         workers = min(workers, self.size)
-        bounds = pairwise(size * worker // workers * each for worker in range(workers + 1))
+        self._firsts = [size * worker // workers for worker in range(workers + 1)]  # each worker's first environment
+        bounds = pairwise(first * each for first in self._firsts)
         # The file has no name, so nothing is left of it however the processes end.
         with tempfile.TemporaryFile() as file, contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
@@ -85,6 +87,16 @@ class WorkerBatch:
         self._ask(["step"] * len(self._workers))
         final = read_moment(shared["final"][shared["truncated"]]) if shared["truncated"].any() else None
         return Step(read_moment(shared["next"]), **{name: shared[name].copy() for name in OUTCOMES}, final=final)
+
+    def groups(self, threads: int) -> list[EnvBatch]:
+        """Two halves of the workers. More groups would only make the policy act more often, on fewer rows."""
+        groups: list[EnvBatch] = []
+        for first, end in pairwise(sorted({0, len(self._workers) // 2, len(self._workers)})):
+            group, start, stop = copy.copy(self), self._firsts[first], self._firsts[end]
+            group.size, group._workers = stop - start, self._workers[first:end]
+            group._shared = self._shared[start * len(self.spec.teams) : stop * len(self.spec.teams)]
+            groups.append(group)
+        return groups
 
     def close(self) -> None:
         """Each worker closes its environments. Whatever is still running after that is killed."""

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 from ..settings import (
     EvalSettings,
@@ -25,6 +25,9 @@ from ..wrappers.toml_file import read_toml
 class RunOptions(Settings):
     out: str | None = setting(None, "the run's folder (default: a new one under runs/)")
     resume: bool = setting(False, "go on from the checkpoint in --out, with the run's own settings")
+    algo: Literal["timat", "mat", "mappo"] = setting(
+        "timat", "the policy. To train, the baselines have their authors' settings in place of the defaults below"
+    )
     init: str | None = setting(None, "start from this run folder or policy file")
 
 

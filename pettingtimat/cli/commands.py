@@ -8,8 +8,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from .. import ranks
 from ..data.pymarl import recorded_env
-from ..policy import POLICY_FILE, TIMAT, load
+from ..policy import POLICIES, POLICY_FILE, Policy, load
 from ..settings import EvalSettings, HappoSettings, ModelSettings, OfflineSettings, PlaySettings
 from ..train.evaluate import evaluate
 from ..train.folder import RunFolder
@@ -38,7 +39,7 @@ def run_train(given: Options) -> None:
     if last and last[0]["eval_mean_return"] is not None:
         figures = _figures(last[0]["eval_mean_return"], last[0]["eval_win_rate"])
         result = f"; {figures} in {last[0]['eval_episodes']:.0f} evaluation episodes"
-    print(f"{recipe}: {trainer.run.step:,} steps in {trainer.run.seconds:.0f} s{result}. Saved in {out}")
+    _report(f"{recipe}: {trainer.run.step:,} steps in {trainer.run.seconds:.0f} s{result}. Saved in {out}")
 
 
 def run_pretrain(given: Options) -> None:
@@ -51,7 +52,7 @@ def run_pretrain(given: Options) -> None:
     trainer = Offline(policy, files, out=out, resume=run.resume, **OfflineSettings.pick(options)).learn(run.steps)
     accuracy = trainer.measure().get("held_out_accuracy")
     result = "no episodes held out" if accuracy is None else f"held-out accuracy {accuracy:.1%}"
-    print(f"{trainer.run.step:,} gradient steps in {trainer.run.seconds:.0f} s; {result}. Saved in {out}")
+    _report(f"{trainer.run.step:,} gradient steps in {trainer.run.seconds:.0f} s; {result}. Saved in {out}")
 
 
 def run_eval(options: Options) -> None:
@@ -88,7 +89,7 @@ def _saved(given: Options) -> Options:
         return {}
     if "out" not in given:
         raise UsageError("--resume needs --out, the folder of the run")
-    return RunFolder(Path(given["out"]), resume=True).saved_settings()
+    return ranks.from_first(lambda: RunFolder(Path(given["out"]), resume=True).saved_settings())
 
 
 def _recipe(given: Options, known: Recipe | None) -> Recipe:
@@ -108,16 +109,33 @@ def _recipe(given: Options, known: Recipe | None) -> Recipe:
     return Recipe(name, inherited | Recipe.parse(name, given.get("env_arg", [])).args)
 
 
-def _policy(run: RunOptions, options: Options, task: Task) -> TIMAT:
+def _policy(run: RunOptions, options: Options, task: Task) -> Policy:
     wanted = ModelSettings.pick(options)
+    stored = ranks.from_first(lambda: _stored_policy(run, options))
+    kind = POLICIES[run.algo] if stored is None else type(stored)
+    for name in wanted.keys() - kind.settings_class.names():
+        raise UsageError(f"{name} is a setting of TIMAT, and {kind.__name__} has none: leave it out")
+    return kind(task, seed=int(options.get("seed", HappoSettings.seed)), **wanted) if stored is None else stored
+
+
+def _stored_policy(run: RunOptions, options: Options) -> Policy | None:
     resumed = run.resume and run.out and Path(run.out, POLICY_FILE).expanduser().is_file()
     source = run.out if resumed else run.init
     if source is None:
-        return TIMAT(task, seed=int(options.get("seed", HappoSettings.seed)), **wanted)
-    policy = load(source, context=wanted.get("context"))
-    if replace(policy.settings, **wanted) != policy.settings:
-        raise UsageError(f"{source} has {asdict(policy.settings)}, of which only the context can be changed")
+        return None
+    policy = load(source)
+    if options.get("algo", policy.algo) != policy.algo:
+        raise UsageError(f"{source} holds a {policy.algo} policy, which can't become {run.algo}: leave --algo out")
+    wanted, own = policy.settings.pick(options), asdict(policy.settings)
+    if any(value != own[name] for name, value in wanted.items() if name != "context"):
+        raise UsageError(f"{source} has {own}, of which only the context can be changed")
+    policy.settings = replace(policy.settings, **wanted)
     return policy
+
+
+def _report(text: str) -> None:
+    if ranks.rank() == 0:
+        print(text)
 
 
 def _new_folder(name: str) -> str:

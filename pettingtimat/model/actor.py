@@ -1,79 +1,76 @@
-"""Acting step by step: one new token a step, with the earlier ones kept."""
+"""Acting step by step, with whatever each agent carries from one step to the next."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from ..wrappers.contract import View
-from .distribution import Distribution
-from .frame import Frame, Trail
-from .timat import Network
+from ..wrappers.contract import Moment, State, View
+from .distribution import Noise
+from .frame import Frame, Trail, targets_of
+from .network import Network
 
 
 class Decision(NamedTuple):
-    frame: Frame  # the input, unscaled
-    actions: Tensor  # (B, N, K + C)
-    log_probs: Tensor  # (B, N)
-    encoded: Tensor  # (B, N, D)
+    frame: Frame  # the input
+    actions: np.ndarray  # (B, N, K + C)
+    log_probs: np.ndarray | None  # (B, N); like the values, only where a state was given
+    values: np.ndarray | None  # as in a `Percept`
 
 
 class Actor:
-    """Plays `batch` rows with `network`, and holds their histories."""
+    """Plays `rows` rows with `network`, and holds their histories."""
 
-    def __init__(self, network: Network, batch: int, agents: int, seed: int) -> None:
+    def __init__(self, network: Network, rows: int, agents: int, seed: int) -> None:
         self.network = network.eval()  # for good, in online training: dropout would corrupt the probability ratios
-        self.generator = torch.Generator(network.device).manual_seed(seed)
-        self._clear(batch, agents)
+        self._noises = Noise(np.random.default_rng(seed)), Noise(None)
+        self.trail = Trail.fresh((0, 0), network.features, network.memory)
+        self.cache = None
+        self.grow(rows, agents)
 
-    def _clear(self, batch: int, agents: int) -> None:
-        network, device = self.network, self.network.device
-        self.trail = Trail.fresh((batch, agents), network.features, device)
-        self.tokens = torch.zeros(network.settings.context - 1, batch, agents, network.settings.width, device=device)
-        self.slot_order = torch.arange(agents, device=device)
+    def act(
+        self,
+        view: View[np.ndarray],
+        *,
+        deterministic: bool,
+        order: np.ndarray | None = None,
+        state: State[np.ndarray] | None = None,
+    ) -> Decision:
+        """Somebody must be alive. With a `state`, the decision has all that training needs."""
+        frame, network = Frame.of(view, self.trail), self.network
+        with torch.inference_mode():
+            percept = network.perceive(frame, state, self._slot_order if order is None else order, self.cache)
+            actions, log_probs = network.choose(percept.detail, self._noises[bool(deterministic)], state is not None)
+        memory = frame.memory if percept.memory is None else percept.memory
+        trail = Trail((frame.age + 1) * view.alive, actions, targets_of(view.action_entity, actions), memory)
+        if len(actions) > 1 and (waiting := ~view.alive.any(1)).any():
+            trail = Trail(*(part.copy() for part in trail))
+            for new, old in zip(trail, self.trail, strict=True):
+                new[waiting] = old[waiting]
+        self.trail = trail
+        return Decision(frame, actions, log_probs, None if percept.values is None else percept.values.numpy(force=True))
 
-    @torch.no_grad()
-    def act(self, view: View[np.ndarray], *, deterministic: bool, order: Tensor | None = None) -> Decision:
-        frame = Frame.of(view, self.trail)
-        scaled = self.network.scaled(frame)
-        encoded, tokens = self._encode(scaled, self.tokens)
-        choose = Distribution.likeliest if deterministic else partial(Distribution.sample, generator=self.generator)
-        order = self.slot_order if order is None else order
-        actions, log_probs = self.network.decoder.generate(encoded, scaled, order, choose)
-        trail, tokens = frame.after(actions), tokens[1:]
-        if (waiting := ~view.alive.any(1)).any():
-            rows = torch.as_tensor(waiting, device=tokens.device)
-            trail, tokens = Trail(*(part.clone() for part in trail)), tokens.clone()
-            for new, old in zip((*trail, tokens.movedim(1, 0)), (*self.trail, self.tokens.movedim(1, 0)), strict=True):
-                new[rows] = old[rows]
-        self.trail, self.tokens = trail, tokens
-        return Decision(frame, actions, log_probs, encoded)
-
-    @torch.no_grad()
-    def peek(self, view: View[np.ndarray], rows: Tensor | slice) -> Tensor:
-        """The encoder's output if `view` came next in these `rows`. Nothing is remembered."""
-        frame = Frame.of(view, Trail(*(part[rows] for part in self.trail)))
-        return self._encode(self.network.scaled(frame), self.tokens[:, rows])[0]
+    @torch.inference_mode()
+    def values(self, moment: Moment, rows: np.ndarray | None = None) -> np.ndarray:
+        """If `moment` came next, in all rows or those that are true in `rows`. The next `act` is not affected."""
+        view, state = moment if rows is None else moment.scattered(rows)
+        values = self.network.perceive(Frame.of(view, self.trail), state, self._slot_order, self.cache).values
+        assert values is not None
+        return values.numpy(force=True)[slice(None) if rows is None else rows]
 
     def forget(self, left: np.ndarray) -> None:
         """Start new histories in the slots that their agents have `left` (B, N)."""
-        self.trail = self.trail.where(~torch.as_tensor(left, device=self.tokens.device))
+        self.trail = self.trail._replace(age=self.trail.age * ~left)
 
-    def grow(self, batch: int, agents: int) -> None:
+    def grow(self, rows: int, agents: int) -> None:
         """Add empty rows and slots."""
-        before, old = tuple(map(slice, self.trail.age.shape)), (*self.trail, self.tokens.movedim(0, 2))
-        self._clear(batch, agents)
-        for new, part in zip((*self.trail, self.tokens.movedim(0, 2)), old, strict=True):
-            new[before] = part
+        old, network = self.trail, self.network
+        self.trail = Trail.fresh((rows, agents), network.features, network.memory)
+        for new, part in zip(self.trail, old, strict=True):
+            new[: len(part), : part.shape[1]] = part
+        self.cache, self._slot_order = network.new_cache(rows, agents, self.cache), np.arange(agents)
 
-    @torch.no_grad()
-    def refresh(self, recent: Frame) -> None:
-        """Embed the last `context - 1` frames again, after the weights have changed."""
-        if len(self.tokens):
-            self.tokens = self.network.entities(self.network.scaled(recent))
-
-    def _encode(self, frame: Frame, earlier: Tensor) -> tuple[Tensor, Tensor]:
-        tokens = torch.cat([earlier, self.network.entities(frame)[None]])
-        return self.network.encode(tokens, frame.age[None], frame.alive[None]), tokens
+    @torch.inference_mode()
+    def refresh(self, frames: Frame, latest: np.ndarray) -> None:
+        """After the weights have changed. `latest` (P, B) are the places of each row's last frames."""
+        self.network.refresh(self.cache, frames, latest)

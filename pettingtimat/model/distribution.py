@@ -1,12 +1,14 @@
-"""What the decoder says of each agent's action."""
+"""What a network says of each agent's action, and the noise that draws one."""
 
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+FORBIDDEN = -1e9  # a logit that softmax turns into exactly 0, and that keeps a wholly masked row finite
 _HALF_LOG_TAU = math.log(math.tau) / 2
 
 
@@ -39,17 +41,28 @@ class Distribution(NamedTuple):
         return total + ((self.log_spread + _HALF_LOG_TAU + 0.5 + log_slope) * self.control_mask).sum(-1)
 
     def likeliest(self) -> Tensor:
-        return self._joined(self.log_probs, self.mean)
+        return torch.cat([self.log_probs.argmax(-1), self.mean * self.control_mask], -1)
 
-    def sample(self, generator: torch.Generator) -> Tensor:
-        """Gumbel-max. The noise is bounded, so that it can never lift a forbidden action."""
-        uniform = torch.rand(self.log_probs.shape, generator=generator, device=generator.device)
-        controls = self.mean
-        if controls.shape[-1]:
-            noise = torch.randn(controls.shape, generator=generator, device=generator.device)
-            controls = controls + noise * self.log_spread.exp()
-        return self._joined(self.log_probs - (-uniform.clamp_(min=1e-20).log_()).log_(), controls)
+    def sample(self, noise: "Noise") -> Tensor:
+        luck = torch.as_tensor(noise.for_logits(self.log_probs.shape), device=self.mean.device)
+        if not self.mean.shape[-1]:
+            return (self.log_probs + luck).argmax(-1).float()
+        shifts = torch.as_tensor(noise.for_controls(self.mean.shape), device=luck.device) * self.log_spread.exp()
+        return self._replace(log_probs=self.log_probs + luck, mean=self.mean + shifts).likeliest()
 
-    def _joined(self, scores: Tensor, controls: Tensor) -> Tensor:
-        choices = scores.argmax(-1).float()
-        return torch.cat([choices, controls * self.control_mask], -1) if controls.shape[-1] else choices
+
+class Noise:
+    """Drawn ahead and added, it turns the likeliest action into a sampled one. Without `rng`, it is all zeros."""
+
+    def __init__(self, rng: np.random.Generator | None) -> None:
+        self.rng = rng
+
+    def for_logits(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Gumbel's, and bounded, so that it can never lift a forbidden action."""
+        if self.rng is None:
+            return np.zeros(shape, np.float32)
+        return -np.log(-np.log(self.rng.random(shape, np.float32) + np.float32(1e-20)))
+
+    def for_controls(self, shape: tuple[int, ...]) -> np.ndarray:
+        """In units of their spread."""
+        return np.zeros(shape, np.float32) if self.rng is None else self.rng.standard_normal(shape, np.float32)

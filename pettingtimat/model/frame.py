@@ -1,70 +1,71 @@
-"""The network's input: what the agents see, and what each did just before."""
+"""A network's input: what the agents see, and what each did just before. It stays in NumPy until it is packed."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from ..wrappers.contract import Features, View
+from ..wrappers.contract import Features, State, View
 
 
 class Trail(NamedTuple):
-    """What each of (B, N) agents carries into the next step."""
+    """What each of (B, N) agents carries into the next step. At age 0, the rest means nothing."""
 
-    age: Tensor  # steps since it appeared in this episode, which bounds its history
-    last_action: Tensor  # (B, N, K + C); it means nothing at age 0
-    last_target: Tensor  # the entity row that its last action aimed at, or -1
+    age: np.ndarray  # steps since it appeared in this episode, which bounds its history
+    last_action: np.ndarray  # (B, N, K + C)
+    last_target: np.ndarray  # the entity row that its last action aimed at, or -1
+    memory: np.ndarray  # (B, N, M): a recurrent network's state
 
     @classmethod
-    def fresh(cls, team: tuple[int, ...], features: Features, device: torch.device) -> "Trail":
-        nothing = torch.full(team, -1, device=device)
-        actions = torch.zeros(*team, features.choices + features.controls, device=device)
-        return cls(torch.zeros_like(nothing), actions, nothing)
-
-    def where(self, continues: Tensor) -> "Trail":
-        """Fresh wherever `continues` is false."""
-        return Trail(self.age * continues, self.last_action, torch.where(continues, self.last_target, -1))
+    def fresh(cls, team: tuple[int, ...], features: Features, memory: int = 0) -> "Trail":
+        actions = np.zeros((*team, features.choices + features.controls), np.float32)
+        return cls(np.zeros(team, np.int64), actions, np.full(team, -1), np.zeros((*team, memory), np.float32))
 
 
 class Frame(NamedTuple):
     """A `View` and a `Trail`, with any leading axes before N."""
 
-    own: Tensor
-    pictures: Tensor
-    entities: Tensor
-    entity_mask: Tensor
-    action_mask: Tensor
-    action_entity: Tensor
-    control_mask: Tensor
-    role: Tensor
-    alive: Tensor
-    age: Tensor
-    last_action: Tensor
-    last_target: Tensor
+    own: np.ndarray
+    pictures: np.ndarray
+    entities: np.ndarray
+    entity_mask: np.ndarray
+    action_mask: np.ndarray
+    action_entity: np.ndarray
+    control_mask: np.ndarray
+    role: np.ndarray
+    alive: np.ndarray
+    age: np.ndarray
+    last_action: np.ndarray
+    last_target: np.ndarray
+    memory: np.ndarray
 
     @classmethod
     def of(cls, view: View[np.ndarray], trail: Trail) -> "Frame":
-        return cls._make([*(torch.as_tensor(part, device=trail.age.device) for part in view), *trail])
+        return cls(*view, *trail)
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Frame":
+    def map(self, change: Callable[[np.ndarray], np.ndarray]) -> "Frame":
         return Frame(*map(change, self))
 
-    def target_of(self, actions: Tensor) -> Tensor:
-        """The entity row that each agent's action aims at, or -1."""
-        if self.action_entity.shape[-1] == 0:
-            return torch.full_like(self.age, -1)
-        return self.action_entity.gather(-1, actions[..., :1].long())[..., 0]
 
-    def after(self, actions: Tensor) -> Trail:
-        return Trail(self.age + 1, actions, self.target_of(actions)).where(self.alive)
+class Stretch(NamedTuple):
+    """S runs of consecutive steps, side by side. It points into `frames`, so that they need not be copied."""
 
-    def row(self, target: Tensor) -> Tensor:
-        """(..., N, G): each agent's view of one entity; zeros where there is none or it is out of sight."""
-        if self.entities.shape[-2] == 0:
-            return self.entities.sum(-2)
-        index = target.clamp(min=0)[..., None]
-        seen = self.entity_mask.gather(-1, index) & (target >= 0)[..., None]
-        rows = self.entities.take_along_dim(index[..., None], -2)[..., 0, :]
-        return torch.where(seen, rows, 0)
+    frames: Frame  # (any number, N)
+    earlier: np.ndarray  # (P, S) the frames before, which are only history
+    present: np.ndarray  # (T, S) the frames whose actions are scored
+    actions: np.ndarray  # (T S, N, K + C)
+    state: State[np.ndarray] | None  # (T S,), where values are wanted
+
+
+def targets_of(action_entity: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    """The entity row that each of (..., N) agents' actions aims at, or -1."""
+    team, options = actions.shape[:-1], action_entity.shape[-1]
+    if not options:
+        return np.full(team, -1)
+    chosen = actions[..., 0].astype(np.int64).ravel()
+    return action_entity.take(np.arange(0, action_entity.size, options) + chosen).reshape(team)
+
+
+def merged(array: np.ndarray) -> np.ndarray:
+    """With its first two axes as one, even if a later one has size 0."""
+    return array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])

@@ -1,9 +1,13 @@
 """The Obs Block: each agent attends to its own recent history."""
 
+from functools import cache
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..settings import ModelSettings
+from .attention import Reach
 from .layers import Attention
 
 _EXACT_LAGS, _LAG_BUCKETS = 8, 16
@@ -13,18 +17,17 @@ class ObsBlock(nn.Module):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         self.attention = Attention(settings.width, settings.heads)
-        # Recent lags have a bias each, and older ones share one for each doubling, so any context fits.
         self.lag_bias = nn.Parameter(-torch.arange(_LAG_BUCKETS)[:, None].repeat(1, settings.heads) / 4)
 
-    def forward(self, tokens: Tensor, reach: Tensor) -> Tensor:
-        """(P + T, B, N, D) -> (T, B, N, D). Each of the last T tokens sees itself and `reach` (T, B, N) more."""
-        steps, earlier = len(reach), len(tokens) - len(reach)
-        positions = torch.arange(len(tokens), device=tokens.device)
-        lags = positions[earlier:, None] - positions
-        visible = (lags >= 0) & (lags <= reach.flatten(1).T[..., None])
-        doublings = (lags.clamp(min=_EXACT_LAGS) / _EXACT_LAGS).log2().long()
-        buckets = (lags.clamp(0, _EXACT_LAGS) + doublings).clamp(max=_LAG_BUCKETS - 1)
-        histories = tokens.flatten(1, 2).transpose(0, 1).contiguous()  # (B N, P + T, D)
-        present = histories[:, earlier:].contiguous()
-        mixed = self.attention(present, histories, visible, self.lag_bias[buckets].transpose(1, 2))
-        return mixed.transpose(0, 1).reshape(steps, *tokens.shape[1:])
+    def forward(self, present: Tensor, tokens: Tensor, history: Reach) -> Tensor:
+        """(L, D) -> (L, D). Each `present` token sees those `tokens` that are its `history`, itself the last."""
+        bias = self.lag_bias.index_select(0, torch.as_tensor(_buckets(history.longest), device=present.device))
+        return self.attention(present, tokens, history, bias)
+
+
+@cache
+def _buckets(context: int) -> np.ndarray:
+    """Recent lags have a bias each, and older ones share one for each doubling, so any context fits."""
+    lags = np.arange(context)
+    doublings = np.log2(lags.clip(_EXACT_LAGS) / _EXACT_LAGS).astype(np.int64)
+    return (lags.clip(0, _EXACT_LAGS) + doublings).clip(0, _LAG_BUCKETS - 1)

@@ -2,11 +2,13 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from .layers import Normaliser, linear
+from .layers import linear
+from .normaliser import Normaliser, even_sample
 
 _LAST_CELLS = 36  # the grid is halved until it has at most this many cells
 _CHUNK_VALUES = 2**22  # pixels x channels whose activations exist at once
@@ -29,18 +31,18 @@ class PictureEncoder(nn.Module):
             *layers, nn.Flatten(), linear(height * across * channels, width), nn.LayerNorm(width)
         )
 
-    def forward(self, pictures: Tensor) -> Tensor:
+    def forward(self, pictures: np.ndarray) -> Tensor:
         """(K, height, width, channels) -> (K, D). A large batch is computed again for its gradient, not kept."""
-        chunks = pictures.split(max(_CHUNK_VALUES // math.prod(pictures.shape[1:]), 1))
+        size = max(_CHUNK_VALUES // math.prod(pictures.shape[1:]), 1)
+        chunks = np.split(pictures, range(size, len(pictures), size))
         if len(chunks) == 1 or not torch.is_grad_enabled():
             return torch.cat([self._encode(chunk) for chunk in chunks])
         return torch.cat([checkpoint(self._encode, chunk, use_reentrant=False) for chunk in chunks])
 
-    def update_scale(self, pictures: Tensor, present: Tensor) -> None:
+    def update_scale(self, pictures: np.ndarray, present: np.ndarray) -> None:
         """From an even sample of those (K, height, width, channels) `pictures` that are `present` (K,)."""
-        chosen = present.nonzero()[:, 0]
-        # An odd stride doesn't fall on the same agent of an even team each time.
-        self.scale.update(pictures[chosen[:: len(chosen) // _SCALE_SAMPLE | 1]].flatten(0, -2))
+        self.scale.update(pictures[even_sample(present, _SCALE_SAMPLE)].reshape(-1, pictures.shape[-1]))
 
-    def _encode(self, pictures: Tensor) -> Tensor:
-        return self.layers(self.scale(pictures).permute(0, 3, 1, 2))
+    def _encode(self, pictures: np.ndarray) -> Tensor:
+        standard = self.scale.standardise(pictures.astype(np.float32))
+        return self.layers(torch.as_tensor(standard, device=self.scale.mean.device).permute(0, 3, 1, 2))

@@ -1,85 +1,129 @@
 """The blocks, joined as in the paper's Figure 1."""
 
-import torch
-from torch import Tensor, nn
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
 
 from ..settings import ModelSettings
-from ..wrappers.contract import Features, State, StateFeatures
+from ..wrappers.contract import State, StateFeatures, TeamSpec
 from ..wrappers.errors import UsageError
 from .critic import CriticBlock
 from .decoder import ActionDecoder
-from .distribution import Distribution
+from .distribution import Noise
 from .encoder import ObsEncoder
 from .entities import EntityEmbedding
-from .frame import Frame
-from .layers import Normaliser, marked
+from .frame import Frame, Stretch, merged
+from .graphs import TurnTaker
+from .history import History
+from .lineup import Lineup
+from .network import Network, Percept, Scores
+from .normaliser import Normaliser, even_sample
 from .obs_block import ObsBlock
+from .packing import Sights, pack_options, pack_sights
 from .pictures import PictureEncoder
 
-BLOCKS = ("pictures", "entities", "obs_block", "encoder", "decoder", "critic")
+_SCALE_SAMPLE = 1024  # agents whose entities the normaliser sees in each update
 
 
-class Network(nn.Module):
+class _Cache(NamedTuple):
+    history: History
+    take_turns: TurnTaker
+
+
+class _Encoded(NamedTuple):
+    frame: Frame
+    lineup: Lineup
+    sights: Sights
+    tokens: Tensor
+    take_turns: TurnTaker
+
+
+class TimatNetwork(Network):
     """No weight's shape depends on the number of agents, entities or targets, or on the context."""
 
-    def __init__(self, features: Features, settings: ModelSettings) -> None:
-        super().__init__()
-        self.features, self.settings = features, settings
-        self.own_scale = Normaliser(features.own)
-        self.entity_scale = Normaliser(features.entity)
+    settings_class, stretch, values_agents = ModelSettings, 32, False
+    settings: ModelSettings
+
+    def __init__(self, spec: TeamSpec, settings: ModelSettings) -> None:
+        super().__init__(spec, settings)
+        features = spec.features
+        self.own_scale, self.entity_scale = Normaliser(features.own), Normaliser(features.entity)
         self.pictures = PictureEncoder(features.picture, settings.width) if any(features.picture) else None
         self.entities = EntityEmbedding(features, settings)
         self.obs_block = ObsBlock(settings)
         self.encoder = ObsEncoder(settings)
         self.decoder = ActionDecoder(features, settings)
-        self.critic: CriticBlock | None = None  # online only
-        self.state_features: StateFeatures | None = None
-        self.return_scale = Normaliser(1)
 
     @property
-    def device(self) -> torch.device:
-        return self.return_scale.mean.device
+    def earlier(self) -> int:
+        return self.settings.context - 1
 
     def add_critic(self, state: StateFeatures) -> None:
-        """Give the network a Critic Block for this state, unless it has one or the user has put one in."""
         if self.critic is None or self.state_features not in (None, state):
             if self.critic is not None and type(self.critic) is not CriticBlock:
                 raise UsageError(f"this critic reads {self.state_features}, not {state}: set policy.critic = None")
             self.critic = CriticBlock(state, self.settings).to(self.device)
         self.state_features = state
 
-    def scaled(self, frame: Frame) -> Frame:
-        """The frame as the blocks take it: standardised, and with each picture as D more of its agent's features."""
-        own = self.own_scale(frame.own)
+    def forward(self, stretch: Stretch, order: np.ndarray) -> Scores:
+        """Each step is embedded once, however many later steps attend to it."""
+        frames, lineup = stretch.frames, Lineup.of(stretch.frames, stretch.present, order)
+        sources, history = lineup.with_history(stretch, self.settings.context)
+        tokens, sights = self._embed(frames, sources)
+        encoded = self.encoder(self.obs_block(tokens[: len(lineup.spots)], tokens, history), lineup)
+        options = pack_options(frames, lineup.sources, self.features, sights)
+        distribution = self.decoder(encoded, options, lineup, merged(stretch.actions)[lineup.spots])
+        return Scores(distribution, lineup.spots, self._values(encoded, lineup, stretch.state))
+
+    def perceive(self, frame: Frame, state: State[np.ndarray] | None, order: np.ndarray, cache: _Cache) -> Percept:
+        lineup, history = Lineup.of(frame, np.arange(len(frame.alive)), order), cache.history
+        tokens, sights = self._embed(frame, lineup.sources)
+        reach = history.add(tokens, lineup.spots, frame.age.take(lineup.spots))
+        encoded = self.encoder(self.obs_block(tokens, history.tokens, reach), lineup)
+        return Percept(_Encoded(frame, lineup, sights, encoded, cache.take_turns), self._values(encoded, lineup, state))
+
+    def choose(self, detail: _Encoded, noise: Noise, scored: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        frame, lineup, sights, encoded, take_turns = detail
+        options = pack_options(frame, lineup.sources, self.features, sights)
+        chosen, drawn_from = self.decoder.generate(encoded, options, lineup, noise, scored, take_turns)
+        actions = np.zeros(frame.last_action.shape, np.float32)
+        merged(actions)[lineup.spots] = chosen.numpy(force=True)
+        if drawn_from is None:
+            return actions, None
+        log_probs = np.zeros(frame.alive.shape, np.float32)
+        log_probs.put(lineup.spots, drawn_from.log_prob(chosen).numpy(force=True))
+        return actions, log_probs
+
+    def new_cache(self, rows: int, agents: int, old: _Cache | None = None) -> _Cache:
+        shape = rows, agents, self.settings.context, self.settings.width
+        return _Cache(History(shape, self.device, None if old is None else old.history), TurnTaker())
+
+    def refresh(self, cache: _Cache, frames: Frame, latest: np.ndarray) -> None:
+        if not len(latest):
+            return
+        # Only an agent's present life counts: an earlier one's tokens would take the same places in its ring.
+        lags = np.arange(len(latest))[::-1, None, None]
+        steps, rows, agents = (frames.alive[latest[-1]] & (lags <= frames.age[latest[-1]])).nonzero()
+        sources, team = latest[steps, rows] * frames.alive.shape[1] + agents, frames.alive.shape[1]
+        cache.history.put(self._embed(frames, sources)[0], rows * team + agents, frames.age.take(sources))
+
+    def lacks_scales(self) -> bool:
+        return bool(self.own_scale.count == 0)
+
+    def update_scales(self, frames: Frame, state: State[np.ndarray] | None = None) -> None:
+        """Without the padding and the dead."""
+        self.own_scale.update(frames.own[frames.alive])
+        some = even_sample(frames.alive, _SCALE_SAMPLE)
+        self.entity_scale.update(merged(frames.entities)[some][merged(frames.entity_mask)[some]])
         if self.pictures:
-            seen = own.new_zeros(*frame.alive.shape, self.settings.width)
-            seen[frame.alive] = self.pictures(frame.pictures[frame.alive])
-            own = torch.cat([own, seen], -1)
-        return frame._replace(own=own, entities=self.entity_scale(frame.entities))
+            self.pictures.update_scale(merged(frames.pictures), frames.alive)
+        if state is not None and hasattr(self.critic, "update_scale"):
+            self.critic.update_scale(state)  # type: ignore[operator, union-attr]
 
-    def update_scales(self, frame: Frame) -> None:
-        """Let the normalisers see `frame`, without its padding and its dead."""
-        self.own_scale.update(marked(frame.own, frame.alive))
-        self.entity_scale.update(marked(frame.entities, frame.entity_mask & frame.alive[..., None]))
-        if self.pictures:
-            self.pictures.update_scale(frame.pictures.flatten(0, -4), frame.alive.flatten())
+    def _embed(self, frames: Frame, sources: np.ndarray) -> tuple[Tensor, Sights]:
+        sights, pictures = pack_sights(frames, sources, self.features, self.own_scale, self.entity_scale), self.pictures
+        return self.entities(sights, pictures(merged(frames.pictures)[sources]) if pictures else None), sights
 
-    def encode(self, tokens: Tensor, age: Tensor, alive: Tensor) -> Tensor:
-        """(context - 1 + T, B, N, D) tokens -> (T B, N, D), for the last T steps, whose `age` is given."""
-        histories = self.obs_block(tokens, age.clamp(max=self.settings.context - 1))
-        return self.encoder(histories.flatten(0, 1), alive.flatten(0, 1))
-
-    def forward(self, stretch: Frame, actions: Tensor, order: Tensor) -> tuple[Distribution, Tensor]:
-        """Score the (T, B, N, K + C) `actions` of the last T steps of a (context - 1 + T, B, N) `stretch`.
-
-        Returns (T B, N) distributions and the (T B, N, D) encoder output. Each step is embedded once.
-        """
-        stretch = self.scaled(stretch)
-        recent = stretch.map(lambda part: part[-len(actions) :])
-        encoded = self.encode(self.entities(stretch), recent.age, recent.alive)
-        return self.decoder(encoded, recent.map(lambda part: part.flatten(0, 1)), actions.flatten(0, 1), order), encoded
-
-    def value(self, encoded: Tensor, alive: Tensor, state: State[Tensor]) -> Tensor:
-        """(B,) values, in the environment's own units."""
-        assert self.critic is not None
-        return self.return_scale.restore(self.critic(encoded, alive, state))
+    def _values(self, encoded: Tensor, lineup: Lineup, state: State[np.ndarray] | None) -> Tensor | None:
+        return None if state is None or self.critic is None else self.critic(encoded, lineup.teams, state)

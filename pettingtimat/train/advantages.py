@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
 
 
 def usual_gamma(time_limit: int | None) -> float:
@@ -14,32 +13,30 @@ def usual_gamma(time_limit: int | None) -> float:
 class Outcomes(NamedTuple):
     """What followed each of (T, B) steps. The fields are those of `Step`."""
 
-    rewards: Tensor
-    done: Tensor
-    final_values: Tensor  # where done: the value of the last observation if it was only cut off, and otherwise 0
-    heirs: Tensor
+    rewards: np.ndarray
+    done: np.ndarray
+    final_values: np.ndarray  # (T, B, V) where done: those of the last observation if it was only cut off, or else 0
+    heirs: np.ndarray
 
 
-def gae(outcomes: Outcomes, values: Tensor, acted: Tensor, gamma: float, lam: float) -> Tensor:
-    """(T, B) advantages, from (T + 1, B) `values`, which mean something only where a row `acted` (T + 1, B).
+def gae(outcomes: Outcomes, values: np.ndarray, acted: np.ndarray, gamma: float, lam: float) -> np.ndarray:
+    """(T, B, V) advantages, from (T + 1, B, V) `values`, which mean something only where a row `acted` (T + 1, B).
 
     Rewards that come while a row waits belong to its last action. If it is still waiting at the end, that
     action's advantage is unknown, and left at 0.
     """
-    advantages = torch.empty_like(outcomes.rewards)
-    following, known = values[-1], acted[-1]
-    carried = owed = torch.zeros_like(following)
-    rows, inherits = torch.arange(len(known), device=known.device), outcomes.heirs.any(1).tolist()
+    advantages = np.empty_like(values[1:])
+    following, known = values[-1], acted[-1, :, None]
+    carried = owed = np.zeros_like(following)
     for step in reversed(range(len(advantages))):
-        ends, acts = outcomes.done[step], acted[step]
-        following, known = torch.where(ends, outcomes.final_values[step], following), known | ends
+        ends, acts = outcomes.done[step, :, None], acted[step, :, None]
+        following, known = np.where(ends, outcomes.final_values[step], following), known | ends
         owed, carried = owed * ~ends, carried * ~ends
-        if inherits[step]:
-            following, known, owed, carried = (
-                part[rows + outcomes.heirs[step]] for part in (following, known, owed, carried)
-            )
-        owed = owed + outcomes.rewards[step]
+        if outcomes.heirs[step].any():
+            heirs = np.arange(len(known)) + outcomes.heirs[step]
+            following, known, owed, carried = (part[heirs] for part in (following, known, owed, carried))
+        owed = owed + outcomes.rewards[step, :, None]
         advantages[step] = (owed + gamma * following - values[step] + gamma * lam * carried) * (known & acts)
-        following, carried = torch.where(acts, values[step], following), torch.where(acts, advantages[step], carried)
+        following, carried = np.where(acts, values[step], following), np.where(acts, advantages[step], carried)
         owed, known = owed * ~acts, known | acts
     return advantages

@@ -1,16 +1,23 @@
-"""Process-wide settings that suit small networks on a CPU."""
+"""How small networks use a CPU: whole pieces of work on threads side by side, each with one torch thread.
+
+Torch's own threads share out every single operation, which at these sizes costs about as much as it saves.
+"""
 
 import ctypes
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from typing import TypeVar
 
 import torch
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+from ..wrappers.cores import in_threads, usable_cores
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # from glibc's malloc.h
 _MEGABYTE = 2**20
-_TOKENS_A_THREAD = 1024
 
 
 @cache
@@ -20,14 +27,33 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 * _MEGABYTE)  # the most that it allows
         libc.mallopt(_M_TRIM_THRESHOLD, 1024 * _MEGABYTE)
+        libc.mallopt(_M_TOP_PAD, 64 * _MEGABYTE)  # the size of another thread's heaps, so that it keeps them too
+
+
+def usual_threads() -> int:
+    """Torch's own number follows OMP_NUM_THREADS, and knows nothing of a container's limit."""
+    return min(torch.get_num_threads(), usable_cores())
 
 
 @contextmanager
-def acting_threads(tokens: int) -> Iterator[None]:
-    """Acting on a few `tokens` is faster on one thread, and idle threads would spin on the workers' cores."""
+def one_torch_thread() -> Iterator[None]:
     before = torch.get_num_threads()
-    torch.set_num_threads(min(before, max(tokens // _TOKENS_A_THREAD, 1)))
+    if before > 1:
+        torch.set_num_threads(1)
     try:
         yield
     finally:
-        torch.set_num_threads(before)
+        if before > 1:
+            torch.set_num_threads(before)
+
+
+def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+    """The results, in order."""
+
+    def alone(item: Item) -> Result:
+        # A new thread's matrix products use every core until it has asked for torch's number.
+        with one_torch_thread():
+            return work(item)
+
+    with one_torch_thread():
+        return in_threads(alone, items, threads)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..model.actor import Actor
-from ..policy import TIMAT, as_policy
-from ..seeds import derive, derive_one
+from ..policy import Policy, as_policy
+from ..seeds import derive
 from ..settings import EvalSettings
-from ..wrappers.tally import Tally, return_columns
+from ..wrappers.tally import return_columns
 from ..wrappers.task import EnvLike, Task
-from .cpu import acting_threads
+from .cpu import usual_threads
+from .crew import Crew, Player
 
 
 @dataclass(frozen=True)
@@ -31,28 +31,32 @@ class Evaluation:
 
 
 def evaluate(
-    policy: TIMAT | str | PathLike, env: EnvLike | Task, episodes: int = EvalSettings.episodes, **settings: Any
+    policy: Policy | str | PathLike, env: EnvLike | Task, episodes: int = EvalSettings.episodes, **settings: Any
 ) -> Evaluation:
     """Play exactly `episodes` episodes. `settings` are those of `EvalSettings`."""
     policy = as_policy(policy)
     chosen = EvalSettings.of({"episodes": episodes, "team_reward": policy.team_reward, **settings})
     task = policy.fitted(env, chosen.teams)
-    summed, spec = chosen.team_reward == "sum", task.roster.spec
+    summed = chosen.team_reward == "sum"
     envs = task.batch(
         chosen.envs, chosen.episodes, chosen.workers, sum_rewards=summed, max_steps=chosen.max_steps, training=False
     )
-    rows = envs.size * len(spec.teams)
-    with closing(envs), acting_threads(rows * spec.agents):
-        # Each environment owes a fixed number of episodes. Taking the first to finish would favour short ones.
-        owed = np.bincount(np.arange(chosen.episodes) % envs.size)
-        actor = Actor(policy, rows, spec.agents, derive_one(chosen.seed, "evaluation actions"))
-        moment, tally = envs.reset(derive(chosen.seed, "evaluate", count=envs.size)), Tally(envs)
+    # Each environment owes a fixed number of episodes. Taking the first to finish would favour short ones.
+    all_owed = np.bincount(np.arange(chosen.episodes) % envs.size)
+
+    def play(player: Player) -> None:
+        owed = all_owed[player.span]
         while (owed > 0).any():
-            step = envs.step(actor.act(moment.view, deterministic=chosen.deterministic).actions.cpu().numpy())
-            owed -= tally.add(step, owed > 0)
-            actor.forget(step.left)
-            moment = step.next
-    summary: dict[str, Any] = tally.take(chosen.max_steps)
+            step = player.step(player.act(deterministic=chosen.deterministic).actions)
+            owed -= player.tally.add(step, owed > 0)
+            player.actor.forget(step.left)
+
+    with closing(envs):
+        seeds = [derive(chosen.seed, purpose, count=envs.size) for purpose in ("evaluate", "evaluation actions")]
+        crew = Crew(policy, envs, np.stack(seeds), chosen.threads or usual_threads())
+        crew.play(play)
+    crew.count_episodes(in_all_ranks=False)
+    summary: dict[str, Any] = crew.tally.take(chosen.max_steps)
     names = task.roster.team_names()
     returns = [summary.pop(column) for column in return_columns(len(names))]
     return Evaluation(

@@ -12,7 +12,7 @@ import tomli_w
 from filelock import FileLock, Timeout
 from torch import Tensor
 
-from ..policy import POLICY_FILE, TIMAT
+from ..policy import POLICY_FILE, Policy
 from ..storage import read_tensors, write_atomically, write_tensors
 from ..wrappers.errors import UsageError
 from ..wrappers.toml_file import read_toml
@@ -105,7 +105,7 @@ class RunFolder:
             raise UsageError(f"{file} has been changed and can't be read: restore it, or move it away") from error
         return rows
 
-    def write_checkpoint(self, policy: TIMAT, tensors: Mapping[str, Tensor], counters: Mapping[str, Any]) -> None:
+    def write_checkpoint(self, policy: Policy, tensors: Mapping[str, Tensor], counters: Mapping[str, Any]) -> None:
         # The resume file has its own copy of the weights, so a crash between the two writes mismatches nothing.
         write_tensors(self.path / RESUME_FILE, tensors, counters)
         self._known_checkpoint = self._checkpoint_stamp()

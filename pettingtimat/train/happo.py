@@ -1,32 +1,36 @@
 """Online TIMAT: HAPPO on one shared network."""
 
-from collections import defaultdict
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from os import PathLike
 from statistics import fmean
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..policy import TIMAT, as_policy
+from .. import ranks
+from ..policy import Policy, as_policy
 from ..seeds import derive_one, seeded_weights
-from ..settings import EnvSettings, HappoSettings
+from ..settings import ALGORITHMS, EnvSettings, HappoSettings
 from ..wrappers.tally import return_columns
 from ..wrappers.task import EnvLike, Task
 from .advantages import usual_gamma
-from .cpu import acting_threads
+from .cpu import one_torch_thread, side_by_side
 from .evaluate import evaluate
 from .folder import Row
 from .mastery import Mastery
-from .objective import clipped_objective, happo_factor, log_ratios
-from .rollout import Minibatch, Rollout
+from .objective import FIGURES, Terms, happo_factor, happo_loss, log_ratios
+from .parts import in_parts
+from .rollout import Rollout
 from .run import Run
 
 _COLUMNS = (
     "episodes", "mean_return", "win_rate", "mean_length", "eval_episodes", "eval_mean_return", "eval_win_rate",
-    "policy_loss", "value_loss", "entropy", "kl", "updates",
+    *FIGURES, "updates", "update_seconds",
 )  # fmt: skip
 _SLOWER, _FASTER, _SLOWEST = 0.7, 1.1, 0.01
 _EVAL_EPISODES, _EVAL_SHARE = 64, 0.2
@@ -35,13 +39,15 @@ _EVAL_EPISODES, _EVAL_SHARE = 64, 0.2
 class HAPPO:
     """Trains `policy` on `env`, in place. `settings` are those of `HappoSettings`.
 
+    A baseline has its authors' settings unless you give others, and those make this plain PPO.
+
     With `out`, the run is kept in that folder, and with `resume` it goes on from the checkpoint there.
     `callback` is given each row of the metrics.
     """
 
     def __init__(
         self,
-        policy: TIMAT | str | PathLike,
+        policy: Policy | str | PathLike,
         env: EnvLike | Task,
         *,
         out: str | PathLike | None = None,
@@ -50,13 +56,16 @@ class HAPPO:
         callback: Callable[[Row], object] | None = None,
         **settings: Any,
     ) -> None:
-        self.policy, task = as_policy(policy), Task.of(env)
+        self.policy = as_policy(policy)
+        task = self.policy.task_of(env)
         recipe = task.storable_recipe
         subject = {"env": recipe.name, "env_arg": recipe.written_args()} if recipe else {}
         teams = settings.pop("teams", None)
         if teams is not None or self.policy.teams:  # otherwise, a resumed run's own
             settings["teams"] = self.policy.teams if teams is None else teams
-        self.run = Run(self.policy, HappoSettings, settings, subject, out, resume, progress, callback)
+        self.run = Run(
+            self.policy, HappoSettings, ALGORITHMS[self.policy.algo], settings, subject, out, resume, progress, callback
+        )
         self.settings = self.run.settings
         self.task = self.policy.fitted(task, self.settings.teams)
         self.task.refuse_rivals()
@@ -79,94 +88,93 @@ class HAPPO:
     def learn(self, steps: int) -> Self:
         """Train for `steps` environment steps, in whole rollouts. Those of a resumed run count toward them."""
         settings, run = self.settings, self.run
-        summed = settings.team_reward == "sum"
-        with closing(self.task.batch(settings.envs, settings.batch, settings.workers, sum_rewards=summed)) as envs:
-            rollout = Rollout(self.policy, envs, settings.batch, settings.seed, run.step)
-            self._mastery = Mastery(envs.size)
+        batch, summed = ranks.share(settings.batch, "batch"), settings.team_reward == "sum"
+        usual = self.task.usual_envs(settings.workers, settings.batch)
+        size = ranks.share(settings.envs, "envs") if settings.envs else -(-usual // ranks.count())
+        with closing(self.task.batch(size, batch, settings.workers, sum_rewards=summed)) as envs:
+            rollout = Rollout(self.policy, envs, batch, settings.seed, run.step, run.threads)
+            self._mastery = Mastery(envs.size * ranks.count())
             with run.learning(steps):
                 while run.unfinished():
                     self._iterate(rollout)
         return self
 
     def _iterate(self, rollout: Rollout) -> None:
-        settings, run = self.settings, self.run
-        order = torch.randperm(self.task.roster.spec.agents, generator=run.generator).to(self.policy.device)
-        with acting_threads(rollout.log_probs[0].numel()):
+        settings, run, tally = self.settings, self.run, rollout.crew.tally
+        order = ranks.from_first(lambda: run.rng.permutation(rollout.agents))
+        with one_torch_thread():
             rollout.collect(order, self.gamma, settings.gae_lambda)
-        # One team's perfect record would be another's reason to learn.
-        self._resting = not any(self.task.roster.spec.teams) and self._mastery.reached(rollout.tally.returns())
-        row = rollout.tally.take() | self._update(rollout, order)
-        if not self._resting:
-            rollout.update_scales()
+            # One team's perfect record would be another's reason to learn.
+            resting = settings.rest and not self._has_rivals and self._mastery.reached(tally.returns())
+            began = time.perf_counter()
+            row = self._update(rollout, order, resting) | {"update_seconds": time.perf_counter() - began} | tally.take()
+            if not resting:
+                rollout.update_scales()
         # An instance that can't be copied is in the middle of an episode, so it can't be evaluated on.
         if run.advance(rollout.steps, settings.evals) and self.task.new:
-            row |= self._evaluate(row)
+            with run.paused():
+                row |= ranks.from_first(partial(self._evaluate, row))
         run.log(row)
 
-    def _update(self, rollout: Rollout, order: Tensor) -> Row:
-        self.policy.return_scale.update(rollout.returns[rollout.acted][:, None])
-        spread, mean = torch.std_mean(rollout.advantages[rollout.acted], correction=0)
-        rollout.advantages = (rollout.advantages - mean) / (spread + 1e-8)
-        logged: dict[str, list[float]] = defaultdict(list)
-        overshot = False
+    @property
+    def _has_rivals(self) -> bool:
+        return any(self.task.roster.spec.teams)
+
+    def _update(self, rollout: Rollout, order: np.ndarray, resting: bool) -> Row:
+        settings, run = self.settings, self.run
+        assert self.policy.critic is not None
+        rollout.standardise()
+        only: list[Tensor] | None = list(self.policy.critic.parameters()) if resting else None
+        logged, overshot = [], False
         # One turn for each agent, or a single turn for all at once.
-        for agents in order[:, None] if self.settings.sequential else order[None]:
-            fixed = self._factors(rollout, order) if self.settings.sequential else None
+        for agents in order[:, None] if settings.sequential else order[None]:
+            fixed = self._factors(rollout, order) if settings.sequential else None
             for stretches in self._shuffled(rollout):
-                factor = None if fixed is None else fixed[:, stretches].flatten(0, 1)
-                loss, figures = self._loss(rollout.minibatch(stretches), order, agents, factor)
-                if figures["kl"] > self.settings.max_kl:
+                loss_of = partial(self._loss, rollout, self._terms(rollout, stretches, order, agents), fixed)
+                gradient, figures = run.gradient(loss_of, self._parts(rollout, stretches), only)
+                if figures[FIGURES.index("kl")] > settings.max_kl > 0:
                     overshot = True
                     break
-                self.run.descend(loss)
-                for name, figure in figures.items():
-                    logged[name].append(figure)
+                run.descend(gradient)
+                logged.append(figures)
         # The step that went too far has been taken, so only shorter steps can prevent the next.
-        self.run.pace = max(self.run.pace * _SLOWER, _SLOWEST) if overshot else min(self.run.pace * _FASTER, 1)
-        return {"updates": len(logged.get("kl", []))} | {name: fmean(all_) for name, all_ in logged.items()}
+        run.pace = max(run.pace * _SLOWER, _SLOWEST) if overshot else min(run.pace * _FASTER, 1)
+        return {"updates": len(logged), **dict(zip(FIGURES, map(fmean, zip(*logged, strict=True)), strict=False))}
+
+    def _terms(self, rollout: Rollout, stretches: np.ndarray, order: np.ndarray, agents: np.ndarray) -> Terms:
+        alive = rollout.flat_frames.alive.take(rollout.places(stretches)[rollout.earlier :].ravel(), 0)
+        weights = np.zeros(len(order), np.float32)
+        weights[agents] = 1 / max(np.count_nonzero(alive[:, agents]), 1)
+        bonus = self.settings.entropy + self.settings.rival_entropy * self.run.share_left * self._has_rivals
+        return Terms(order, weights, 1 / np.count_nonzero(alive.any(1)), bonus)
 
     def _loss(
-        self, batch: Minibatch, order: Tensor, agents: Tensor, factor: Tensor | None
-    ) -> tuple[Tensor, dict[str, float]]:
-        """The loss of `agents`. Without a `factor`, it comes from the present weights."""
-        settings, policy = self.settings, self.policy
-        assert policy.critic is not None
-        with torch.set_grad_enabled(not self._resting):  # then only the critic learns
-            present, encoded = policy(batch.stretch, batch.actions, order)
-        log_ratio = log_ratios(present, batch.actions, batch.log_probs, batch.alive)
-        factor = happo_factor(log_ratio, order, settings.max_factor) if factor is None else factor
-        learners = batch.alive[:, agents]
+        self, rollout: Rollout, terms: Terms, fixed: np.ndarray | None, stretches: np.ndarray
+    ) -> tuple[Tensor, Tensor]:
+        factor = None if fixed is None else fixed[:, stretches].reshape(-1, rollout.agents)
+        return happo_loss(self.policy, rollout.minibatch(stretches), factor, terms, self.settings)
 
-        def mean(each: Tensor) -> Tensor:
-            return (each[:, agents] * learners).sum() / learners.sum().clamp(min=1)
-
-        policy_loss = -mean(clipped_objective(log_ratio, factor, batch.advantages, settings.clip))
-        entropy = mean(present.entropy())
-        values = policy.critic(encoded, batch.alive, batch.state)
-        value_loss = (values - policy.return_scale(batch.returns))[batch.alive.any(1)].square().mean()
-        bonus = settings.entropy + settings.rival_entropy * self.run.share_left * any(self.task.roster.spec.teams)
-        loss = policy_loss - bonus * entropy + settings.value_weight * value_loss
-        kl = mean(log_ratio.detach().expm1() - log_ratio.detach())
-        figures = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy, "kl": kl}
-        return loss, {name: figure.item() for name, figure in figures.items()}
-
-    @torch.no_grad()
-    def _factors(self, rollout: Rollout, order: Tensor) -> Tensor:
+    def _factors(self, rollout: Rollout, order: np.ndarray) -> np.ndarray:
         """(T, stretches, N) factors under the present weights: shared weights move every agent's ratio."""
-        factors = []
-        for stretches in self._split(torch.arange(rollout.stretches)):
+
+        @torch.no_grad()
+        def of_part(stretches: np.ndarray) -> np.ndarray:
             batch = rollout.minibatch(stretches)
-            present, _ = self.policy(batch.stretch, batch.actions, order)
-            log_ratio = log_ratios(present, batch.actions, batch.log_probs, batch.alive)
-            factors.append(happo_factor(log_ratio, order, self.settings.max_factor).view(batch.actions.shape[:3]))
-        return torch.cat(factors, 1)
+            scores = self.policy(batch.stretch, order)
+            log_ratio, steps = log_ratios(scores, batch), len(batch.acted)
+            factor = happo_factor(log_ratio, scores.spots, steps, order, self.settings.max_factor)
+            return factor.reshape(rollout.stretch, len(stretches), -1)
 
-    def _shuffled(self, rollout: Rollout) -> Iterator[Tensor]:
+        parts = self._parts(rollout, np.arange(rollout.stretches))
+        return np.concatenate(side_by_side(of_part, parts, self.run.threads), 1)
+
+    def _shuffled(self, rollout: Rollout) -> Iterator[np.ndarray]:
+        count = min(self.settings.minibatches, *ranks.gathered(rollout.stretches))
         for _ in range(self.settings.epochs):
-            yield from self._split(torch.randperm(rollout.stretches, generator=self.run.generator))
+            yield from np.array_split(self.run.rng.permutation(rollout.stretches), count)
 
-    def _split(self, stretches: Tensor) -> tuple[Tensor, ...]:
-        return stretches.tensor_split(min(self.settings.minibatches, len(stretches)))
+    def _parts(self, rollout: Rollout, stretches: np.ndarray) -> list[np.ndarray]:
+        return in_parts(stretches, rollout.stretch, self.task.roster.spec, self.policy, self.run.threads)
 
     def _evaluate(self, latest: Row) -> Row:
         settings, run = self.settings, self.run
@@ -175,7 +183,7 @@ class HAPPO:
         affordable = round(_EVAL_SHARE * (run.goal - run.start) / settings.evals / length)
         episodes = settings.eval_episodes or min(max(affordable, 1), _EVAL_EPISODES)
         shared = {name: getattr(settings, name) for name in EnvSettings.names()}
-        with run.paused():
-            seed = derive_one(settings.seed, "evaluation", run.step)
-            result = evaluate(self.policy, self.task, episodes, seed=seed, **shared)
+        result = evaluate(
+            self.policy, self.task, episodes, seed=derive_one(settings.seed, "evaluation", run.step), **shared
+        )
         return {"eval_episodes": episodes, "eval_mean_return": result.mean_return, "eval_win_rate": result.win_rate}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
@@ -11,16 +12,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .. import ranks
 from ..data.episodes import Episodes
 from ..data.pymarl import read_pymarl, recorded_env
-from ..model.frame import Frame, Trail
-from ..policy import TIMAT, as_policy
+from ..model.frame import Frame, Stretch, Trail, merged, targets_of
+from ..model.network import Network
+from ..policy import Policy, as_policy
 from ..seeds import derive_one
 from ..settings import OfflineSettings
-from ..wrappers.contract import View
 from ..wrappers.errors import UsageError
+from .cpu import one_torch_thread, side_by_side
 from .folder import Row
-from .rollout import STRETCH
+from .parts import in_parts
 from .run import Run
 
 _COLUMNS = ("loss", "accuracy", "held_out_loss", "held_out_accuracy")
@@ -36,7 +39,7 @@ class Offline:
 
     def __init__(
         self,
-        policy: TIMAT | str | PathLike,
+        policy: Policy | str | PathLike,
         files: str | PathLike | Iterable[str | PathLike],
         *,
         out: str | PathLike | None = None,
@@ -50,12 +53,15 @@ class Offline:
         if not paths:
             raise UsageError("offline training needs at least one file of episodes")
         subject = {"files": [str(path.resolve()) for path in paths]}
-        self.run = Run(self.policy, OfflineSettings, settings, subject, out, resume, progress, callback)
+        self.run = Run(self.policy, OfflineSettings, {}, settings, subject, out, resume, progress, callback)
         self.settings = self.run.settings
         rng = np.random.default_rng(derive_one(self.settings.seed, "held out"))
-        splits = [read_pymarl(path, self.settings.map).split(self.settings.held_out, rng) for path in paths]
-        self.training, self.held_out = zip(*splits, strict=True)
-        self.policy.adopt(self.policy.fitted(recorded_env(paths[0], self.settings.map)))
+        tasks = [self.policy.fitted(recorded_env(path, self.settings.map)) for path in paths]
+        recorded = [read_pymarl(path, self.settings.map) for path in paths]
+        if not self.policy.features.entity:
+            recorded = [each.flattened(task.sample.flat_form) for each, task in zip(recorded, tasks, strict=True)]
+        self.training, self.held_out = zip(*(each.split(self.settings.held_out, rng) for each in recorded), strict=True)
+        self.policy.adopt(tasks[0])
         self.run.prepare(_COLUMNS, ", ".join(path.name for path in paths))
 
     @property
@@ -66,11 +72,12 @@ class Offline:
     def learn(self, steps: int) -> Self:
         """Take `steps` gradient steps, on each file in turn. Those of a resumed run count toward them."""
         run, recent = self.run, []
-        if self.policy.own_scale.count == 0:  # a policy that has learned anything keeps its own scales
+        if ranks.from_first(self.policy.lacks_scales):  # a policy that has learned anything keeps its own
             self._measure_scales()
         with run.learning(steps):
             while run.unfinished():
-                recent.append(self._descend(self.training[run.step % len(self.training)]))
+                with one_torch_thread():
+                    recent.append(self._descend(self.training[run.step % len(self.training)]))
                 due = run.advance(1, self.settings.evals)
                 if due or len(recent) == _STEPS_A_ROW or run.step == run.goal:
                     losses, accuracies = zip(*recent, strict=True)
@@ -80,15 +87,16 @@ class Offline:
                     recent.clear()
         return self
 
-    @torch.no_grad()
     def measure(self) -> Row:
         """Loss and accuracy over every held-out action of a living agent, given its predecessors' real ones."""
         self.policy.eval()
-        totals = torch.zeros(3, dtype=torch.float64)
+        totals, length = torch.zeros(3, dtype=torch.float64), self.policy.stretch
         for episodes in filter(len, self.held_out):
-            order = torch.arange(episodes.actions.shape[1])
-            for firsts in torch.arange(0, len(episodes), STRETCH).split(64):
-                totals += self._score(episodes, firsts.numpy(), STRETCH, order).cpu()
+            score = partial(torch.no_grad()(self._score), episodes, length, np.arange(episodes.actions.shape[1]))
+            parts = in_parts(
+                np.arange(0, len(episodes), length), length, episodes.form.spec, self.policy, self.run.threads
+            )
+            totals += torch.stack(side_by_side(score, parts, self.run.threads)).cpu().double().sum(0)
         loss, correct, count = totals.tolist()
         return {"held_out_loss": loss / count, "held_out_accuracy": correct / count} if count else {}
 
@@ -96,42 +104,48 @@ class Offline:
         for episodes in self.training:
             steps = np.linspace(0, len(episodes) - 1, min(len(episodes), _SCALE_SAMPLE), dtype=np.int64)
             view = episodes.view(steps)
-            trail = Trail.fresh(view.alive.shape, self.policy.features, self.policy.device)
-            self.policy.update_scales(Frame.of(view, trail))
+            self.policy.update_scales(Frame.of(view, Trail.fresh(view.alive.shape, self.policy.features)))
 
     def _descend(self, episodes: Episodes) -> tuple[float, float]:
         self.policy.train()
-        length, generator = min(STRETCH, self.settings.batch), self.run.generator
-        stretches = math.ceil(self.settings.batch / length)
+        batch, rng = ranks.share(self.settings.batch, "batch"), self.run.rng
+        length = min(self.policy.stretch, batch)
         # Stretches may hang over either end, so that every step is as likely to be drawn.
-        firsts = torch.randint(1 - length, len(episodes), (stretches,), generator=generator).numpy()
-        order = torch.randperm(episodes.actions.shape[1], generator=generator)
-        loss, correct, count = self._score(episodes, firsts, length, order)
-        loss, accuracy = loss / count.clamp(min=1), correct / count.clamp(min=1)
-        self.run.descend(loss)
-        return loss.item(), accuracy.item()
+        firsts = rng.integers(1 - length, len(episodes), math.ceil(batch / length))
+        order = rng.permutation(episodes.actions.shape[1])
 
-    def _score(self, episodes: Episodes, firsts: np.ndarray, length: int, order: Tensor) -> Tensor:
+        def loss_of(some: np.ndarray) -> tuple[Tensor, Tensor]:
+            totals = self._score(episodes, length, order, some)
+            return totals[0], totals
+
+        parts = in_parts(firsts, length, episodes.form.spec, self.policy, self.run.threads)
+        gradient, (loss, correct, count) = self.run.gradient(loss_of, parts)
+        self.run.descend(gradient / (count or 1))
+        return loss / (count or 1), correct / (count or 1)
+
+    def _score(self, episodes: Episodes, length: int, order: np.ndarray, firsts: np.ndarray) -> Tensor:
         """Summed cross-entropy, right guesses and number of actions, in the stretches that begin at `firsts`."""
-        stretch, actions = recorded_stretch(episodes, firsts, length, self.policy.settings.context, self.policy.device)
-        guess, _ = self.policy(stretch, actions, order.to(actions.device))
-        alive, actions = stretch.alive[-length:].flatten(0, 1), actions.flatten(0, 1)
-        losses = torch.where(alive, -guess.log_prob(actions), 0)
-        return torch.stack([losses.sum(), ((guess.likeliest() == actions).all(-1) & alive).sum(), alive.sum()])
+        stretch = recorded_stretch(episodes, firsts, length, self.policy)
+        guess, spots, _ = self.policy(stretch, order)
+        actions = torch.as_tensor(merged(stretch.actions)[spots], device=self.policy.device)
+        right = (guess.likeliest() == actions).all(-1)
+        return torch.stack(
+            [-guess.log_prob(actions).sum(), right.sum(), right.new_tensor(len(right), dtype=torch.long)]
+        )
 
 
-def recorded_stretch(
-    episodes: Episodes, firsts: np.ndarray, length: int, context: int, device: torch.device
-) -> tuple[Frame, Tensor]:
-    """The frames that an actor would have seen, from `context - 1` steps before `firsts`; and the actions."""
-    wanted = firsts + np.arange(-context, length)[:, None]  # one step more, for the first frame's last action
+def recorded_stretch(episodes: Episodes, firsts: np.ndarray, length: int, network: Network) -> Stretch:
+    """The frames that an actor would have seen, from `firsts` on and before them. Any memory starts empty."""
+    earlier = network.earlier + 1  # one step more, for the first frame's last action
+    wanted = firsts + np.arange(-earlier, length)[:, None]
     steps = wanted.clip(0, len(episodes) - 1)
-    views = episodes.view(steps)
-    views.alive[wanted != steps] = False
-    actions = torch.as_tensor(episodes.actions[steps], device=device)[..., None].float()
-    continues = torch.as_tensor(~episodes.starts(steps), device=device)[..., None]
-    trail, frames = Trail.fresh(actions.shape[1:3], episodes.form.spec.features, device), []
-    for now in range(len(steps)):
-        frames.append(Frame.of(View(*(part[now] for part in views)), trail.where(continues[now])))
-        trail = frames[-1].after(actions[now])
-    return Frame(*map(torch.stack, zip(*frames[1:], strict=True))), actions[context:]
+    view, actions = episodes.view(steps), episodes.actions[steps][..., None].astype(np.float32)
+    view.alive[wanted != steps] = False
+    trail = Trail.fresh(view.alive.shape, network.features, network.memory)
+    trail.last_action[1:], trail.last_target[1:] = actions[:-1], targets_of(view.action_entity[:-1], actions[:-1])
+    times = np.arange(1, len(steps))[:, None, None]
+    continues = view.alive[:-1] & ~episodes.starts(steps[1:])[..., None]
+    trail.age[1:] = times - np.maximum.accumulate(np.where(continues, 0, times))
+    places = np.arange(steps.size).reshape(steps.shape)
+    frames = Frame.of(view, trail).map(merged)
+    return Stretch(frames, places[1:earlier], places[earlier:], merged(actions[earlier:]), None)

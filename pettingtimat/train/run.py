@@ -3,31 +3,39 @@
 import math
 import numbers
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
+from functools import reduce
 from os import PathLike
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..policy import TIMAT
-from ..seeds import derive_one
+from .. import ranks
+from ..policy import Policy
+from ..seeds import derive
 from ..settings import TrainerSettings
 from ..wrappers.errors import UsageError
 from .board import board, check_tensorboard
-from .cpu import keep_freed_memory
+from .cpu import keep_freed_memory, side_by_side, usual_threads
+from .devices import device_named, has_fast_bf16
 from .folder import Row, RunFolder
 from .optimiser import Optimiser
 from .progress import ProgressBar
 
 Chosen = TypeVar("Chosen", bound=TrainerSettings)
+Part = TypeVar("Part")
 
 
 class Run(Generic[Chosen]):
-    """`subject` names what is trained on, in the keys of a settings file."""
+    """Settings are those `given`, or else a resumed run's own, or else the `usual` ones.
+
+    `subject` names what is trained on, in the keys of a settings file.
+    """
 
     bar: ProgressBar
     _saved_at: float
@@ -35,8 +43,9 @@ class Run(Generic[Chosen]):
 
     def __init__(
         self,
-        policy: TIMAT,
+        policy: Policy,
         kind: type[Chosen],
+        usual: Mapping[str, Any],
         given: Mapping[str, Any],
         subject: Mapping[str, Any],
         out: str | PathLike | None,
@@ -46,15 +55,16 @@ class Run(Generic[Chosen]):
     ) -> None:
         if resume and out is None:
             raise UsageError("resume needs out, the folder of the run")
-        self.policy, self.shows_progress, self.callback = policy, progress, callback
-        self.folder = None if out is None else RunFolder(Path(out), resume)
-        saved = self.folder.saved_settings() if self.folder else {}
-        self.settings = kind.of(kind.pick(saved) | dict(given))
+        first = ranks.rank() == 0  # it alone reads and writes the folder, and reports
+        self.policy, self.shows_progress, self.callback = policy, progress and first, callback if first else None
+        self.folder: RunFolder | None = None
+        self._out = out
+        saved = ranks.from_first(lambda: self._open(out, resume))
+        self.settings = kind.of(dict(usual) | kind.pick(saved) | dict(given))
         if self.settings.tensorboard:
             check_tensorboard(out)
-        self.identity = {**subject, **asdict(policy.settings)}
-        if self.folder:
-            self.folder.check_same(saved, self.identity, asdict(self.settings))
+        self.identity = {**subject, "algo": policy.algo, **asdict(policy.settings)}
+        ranks.from_first(lambda: self.folder and self.folder.check_same(saved, self.identity, asdict(self.settings)))
         self._saved_goal = saved.get("steps")
         self.init = saved.get("init") if saved else policy.loaded_from and str(policy.loaded_from)
         self.step, self.seconds, self.start, self.goal = 0, 0.0, 0, 0
@@ -64,12 +74,16 @@ class Run(Generic[Chosen]):
     def prepare(self, columns: tuple[str, ...], title: str) -> None:
         """Call once the policy has all its blocks. A resumed run gets its weights and counters back here."""
         self.columns, self.title = ("step", "seconds", "steps_per_second", "lr", *columns), title
-        self.policy.to(_device(self.settings.device))
-        self.optimiser = Optimiser(self.policy)
-        checkpoint = self.folder and self.folder.read_checkpoint()
-        if checkpoint:
+        device = device_named(self.settings.device)
+        self.policy.to(device)
+        self._bf16 = has_fast_bf16(device) if self.settings.bf16 is None else self.settings.bf16
+        self.threads = (self.settings.threads or usual_threads()) if device.type == "cpu" else 1
+        self.optimiser = Optimiser(self.policy, self.settings.optimiser == "muon", self.threads)
+        if checkpoint := ranks.from_first(lambda: self.folder and self.folder.read_checkpoint()):
             self._restore(*checkpoint)
-        self.generator = torch.Generator().manual_seed(derive_one(self.settings.seed, "shuffling", self.step))
+        self.rng = np.random.default_rng(
+            derive(self.settings.seed, "shuffling", self.step, ranks.count())[ranks.rank()]
+        )
 
     @contextmanager
     def learning(self, steps: int) -> Iterator[None]:
@@ -80,8 +94,11 @@ class Run(Generic[Chosen]):
         self.goal = self.start + int(steps)
         self.policy.loaded_from = None
         keep_freed_memory()
-        if list(map(id, self.policy.parameters())) != list(map(id, self.optimiser.parameters.values())):
+        if set(self.policy.parameters()) != set(self.optimiser.parameters):
             raise UsageError("the policy's blocks have changed since this trainer was made: make the trainer last")
+        if ranks.count() > 1:
+            weights = {name: tensor.cpu() for name, tensor in self.policy.state_dict().items()}
+            self.policy.load_state_dict(ranks.from_first(lambda: weights))
         recorded = self.goal if self.step < self.goal else self._saved_goal  # a finished run keeps its own
         record = {"init": self.init, **self.identity, "steps": recorded, **asdict(self.settings)}
         self._saved_at = self._ticked_at = time.perf_counter()
@@ -104,15 +121,28 @@ class Run(Generic[Chosen]):
 
     def unfinished(self) -> bool:
         """Also sets the learning rate for what comes next."""
-        self.lr = self.settings.lr * self.share_left * self.pace
+        self.lr = self.settings.lr * (self.share_left if self.settings.lr_decay else 1) * self.pace
         return self.step < self.goal
 
     @property
     def share_left(self) -> float:
         return max(1 - self._share_done(), 0)
 
-    def descend(self, loss: Tensor) -> None:
-        self.optimiser.descend(loss, self.lr, self.settings.max_grad_norm)
+    def gradient(
+        self, loss_of: Callable[[Part], tuple[Tensor, Tensor]], parts: Sequence[Part], only: list[Tensor] | None = None
+    ) -> tuple[Tensor, list[float]]:
+        """`loss_of` gives a part's loss and figures. They are summed over the parts, and averaged over the ranks."""
+
+        def of_part(part: Part) -> Tensor:
+            with torch.autocast(self.policy.device.type, torch.bfloat16) if self._bf16 else nullcontext():
+                loss, figures = loss_of(part)
+            return torch.cat([self.optimiser.gradient(loss, only), figures.detach()])
+
+        total = ranks.averaged(reduce(Tensor.add_, side_by_side(of_part, parts, self.threads)))
+        return total[: len(self.optimiser.means)], total[len(self.optimiser.means) :].tolist()
+
+    def descend(self, gradient: Tensor) -> None:
+        self.optimiser.descend(gradient, self.lr, self.settings.max_grad_norm)
 
     def advance(self, steps: int, evaluations: int) -> bool:
         """Count `steps`. Returns whether one of a run's evenly spread `evaluations` has come due."""
@@ -144,6 +174,10 @@ class Run(Generic[Chosen]):
             for listener in self._listeners:
                 listener(dict(row))
 
+    def _open(self, out: str | PathLike | None, resume: bool) -> dict[str, Any]:
+        self.folder = None if out is None else RunFolder(Path(out), resume)
+        return self.folder.saved_settings() if self.folder else {}
+
     def _share_done(self) -> float:
         return (self.step - self.start) / (self.goal - self.start)
 
@@ -165,20 +199,12 @@ class Run(Generic[Chosen]):
         return {f"policy/{name}": tensor for name, tensor in self.policy.state_dict().items()}
 
     def _restore(self, tensors: dict[str, Tensor], counters: dict[str, Any]) -> None:
-        assert self.folder is not None
         live = self._weights() | self.optimiser.state()
         if {name: tensor.shape for name, tensor in live.items()} != {name: t.shape for name, t in tensors.items()}:
-            raise UsageError(f"the run in {self.folder.path} trained another network: use its own, or another out")
+            raise UsageError(f"the run in {self._out} trained another network: use its own, or another out")
         if counters["agents"] != self._agents():
-            raise UsageError(f"the run in {self.folder.path} had other agents: use its environment, or another out")
+            raise UsageError(f"the run in {self._out} had other agents: use its environment, or another out")
         for name, tensor in live.items():
             tensor.copy_(tensors[name])
         self.step, self.seconds, self.pace = counters["step"], counters["seconds"], counters["pace"]
-        self.metrics = self.folder.read_metrics(self.step)
-
-
-def _device(name: str) -> torch.device:
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise UsageError(f"torch can't use the device {name!r} on this machine: cpu always works") from error
+        self.metrics = ranks.from_first(lambda: self.folder.read_metrics(self.step) if self.folder else [])

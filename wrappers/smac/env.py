@@ -12,6 +12,7 @@ from pettingzoo import ParallelEnv
 from ..errors import UsageError
 from .drawing import draw_battle
 from .entities import LONGEST_COOLDOWN, EntityFormat
+from .flat import FlatFormat
 from .game import game_class, launch
 from .layout import FIRST_TARGET, NO_OP, STOP
 from .maps import find_scenario
@@ -19,7 +20,7 @@ from .options import checked_options
 from .sim.batch import SimBatch
 from .sim.single import SmacSim
 
-_OWN_OPTIONS = ("flat", "keep_dead", "max_allies", "max_enemies", "render_mode")
+_OWN_OPTIONS = ("flat", "ally_actions", "keep_dead", "max_allies", "max_enemies", "render_mode")
 _log = logging.getLogger(__name__)
 
 
@@ -27,6 +28,7 @@ class SmacEnv(ParallelEnv):
     """A SMAC map, in StarCraft II or in the simulator. `docs/smac.md` describes the observations.
 
     flat: give SMAC's own vectors, with the action mask in the infos.
+    ally_actions: add to those the last actions of the allies in sight, as MAT's and MAPPO's authors do.
     keep_dead: dead agents stay in `agents` until the episode ends, with no-op as their only action.
     max_allies, max_enemies: pad entities and actions, so that several maps share one space.
     options: passed to the back end.
@@ -38,6 +40,7 @@ class SmacEnv(ParallelEnv):
         *,
         simulated: bool,
         flat: bool = False,
+        ally_actions: bool = False,
         keep_dead: bool = False,
         max_allies: int | None = None,
         max_enemies: int | None = None,
@@ -45,8 +48,11 @@ class SmacEnv(ParallelEnv):
         **options: Any,
     ) -> None:
         options = checked_options(options, simulated=simulated, others=_OWN_OPTIONS)
-        if not (isinstance(flat, bool) and isinstance(keep_dead, bool)):
-            raise UsageError(f"flat and keep_dead are True or False, not {flat!r} and {keep_dead!r}")
+        for option, value in {"flat": flat, "ally_actions": ally_actions, "keep_dead": keep_dead}.items():
+            if not isinstance(value, bool):
+                raise UsageError(f"{option} is True or False, not {value!r}")
+        if ally_actions and not flat:
+            raise UsageError("ally_actions adds to SMAC's own vectors: give flat=True too")
         if flat and (max_allies or max_enemies):
             raise UsageError("max_allies and max_enemies pad entity rows, and flat=True has none: drop one")
         if render_mode not in (None, "rgb_array"):
@@ -56,6 +62,7 @@ class SmacEnv(ParallelEnv):
         self.scenario = find_scenario(map_name)
         self.simulated, self.flat, self.keep_dead, self.render_mode = simulated, flat, keep_dead, render_mode
         self.form = EntityFormat(self.scenario, max_allies, max_enemies)
+        self.flat_form = FlatFormat(self.form.layout, ally_actions)
         back_end = SmacSim if simulated else game_class(self.scenario)
         # Only with continuing_episode does SMAC tell a time-out from a defeat.
         self._new_game = partial(
@@ -72,16 +79,16 @@ class SmacEnv(ParallelEnv):
         self.possible_agents = [f"{name}_{slot}" for slot, name in enumerate(names)]
         self.agents: list[str] = []
         self._slots = {agent: slot for slot, agent in enumerate(self.possible_agents)}
-        layout = self.form.layout
-        seen = spaces.Box(-1, 1, (layout.obs_size,), np.float32) if flat else self.form.observation_space()
+        layout, width = self.form.layout, self.flat_form.spec.features.own
+        seen = spaces.Box(-1, 1, (width,), np.float32) if flat else self.form.observation_space()
         self.observation_spaces = dict.fromkeys(self.possible_agents, seen)
         self.action_spaces = {agent: spaces.Discrete(self.form.actions) for agent in self.possible_agents}
         flat_state = spaces.Box(-1, LONGEST_COOLDOWN, (layout.state_size,), np.float32)
         self.state_space = flat_state if flat else self.form.state_space()
 
         # What `Task` looks for. A subclass may change the rules, which the native batch would skip.
-        plain = simulated and not (flat or keep_dead) and type(self) is SmacEnv
-        self.native_batch = partial(SimBatch, self.form) if plain else None
+        plain = simulated and not keep_dead and type(self) is SmacEnv
+        self.native_batch = partial(SimBatch, self.scenario, self.flat_form if flat else self.form) if plain else None
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts without a game: a running StarCraft II can't be shared."""
@@ -205,7 +212,8 @@ class SmacEnv(ParallelEnv):
         self._legal = np.asarray(self.game.get_avail_actions(), bool)
         slots = {agent: self._slots[agent] for agent in self.agents}
         if self.flat:
-            masks = self._legal.astype(np.int8)
+            masks, last_actions = self._legal.astype(np.int8), np.where(self._steps, [self._actions], -1)
+            flat = self.flat_form.observations(flat[None], last_actions)[0]
             infos = {agent: {**info, "action_mask": masks[slot]} for agent, slot in slots.items()}
             return {agent: flat[slot] for agent, slot in slots.items()}, infos
         view = self.form.view(flat[None], self._legal[None])

@@ -36,7 +36,7 @@ class Actions:
             return self.options
         if self._start is not None:
             allowed = np.asarray(mask, bool).reshape(self.options.shape)
-            return allowed if allowed.any() else self.options
+            return allowed if np.count_nonzero(allowed) else self.options
         legal = np.zeros_like(self.options)
         legal[self.options] = self._flat_mask(mask)
         return np.where(legal.any(1, keepdims=True), legal, self.options)

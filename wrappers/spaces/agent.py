@@ -83,12 +83,13 @@ class AgentSpaces:
 
     def _write_entities(self, view: View[np.ndarray], place: tuple[int, int], seen: Mapping) -> None:
         shape = self.entities, self.features.entity
-        visible = np.asarray(seen["entity_mask"], bool).ravel() if "entity_mask" in self.structure else slice(None)
-        view.entity_mask[place][: shape[0]][visible] = True
+        visible, widest = view.entity_mask[place][: shape[0]], self.actions.widest
+        visible[:] = np.asarray(seen["entity_mask"]).reshape(shape[0]) if "entity_mask" in self.structure else True
         # Padding may hold anything, NaN included, so it is never copied.
-        view.entities[place][: shape[0], : shape[1]][visible] = np.asarray(seen["entities"]).reshape(shape)[visible]
+        rows = np.asarray(seen["entities"]).reshape(shape)
+        np.copyto(view.entities[place][: shape[0], : shape[1]], rows, "unsafe", visible[:, None])
         if self.aims:
-            view.action_entity[place][: self.actions.widest] = np.reshape(seen["action_entity"], self.actions.widest)
+            view.action_entity[place][:widest] = np.asarray(seen["action_entity"]).reshape(widest)
 
     def resized(self, seen: Any) -> "AgentSpaces":
         """These spaces, with as many entities and targeted actions as `seen` has."""

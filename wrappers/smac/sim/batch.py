@@ -1,22 +1,32 @@
 """Simulated battles as an `EnvBatch`, with no Python work for each battle or agent."""
 
+import copy
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from ...contract import Moment, StateFeatures, Step
+from ...contract import EnvBatch, Moment, StateFeatures, Step
 from ..entities import EntityFormat
+from ..flat import FlatFormat
 from ..layout import NO_OP
-from .battles import Battles, Flat
+from ..scenario import Scenario
+from .battles import Battles
+
+# Of an agent and a unit that it may see. A smaller group is mostly Python, which runs on one thread at a time.
+_PAIRS_A_GROUP = 7000
 
 
 class SimBatch:
-    def __init__(self, form: EntityFormat, size: int, sum_rewards: bool, max_steps: int | None) -> None:
+    def __init__(
+        self, scenario: Scenario, form: EntityFormat | FlatFormat, size: int, sum_rewards: bool, max_steps: int | None
+    ) -> None:
         self.form, self.spec, self.size, self.sum_rewards = form, form.spec, size, sum_rewards
-        self.scenario = replace(form.scenario, limit=min(form.scenario.limit, max_steps or form.scenario.limit))
+        self.threads: int | None = None  # by default all
+        self.scenario = replace(scenario, limit=min(scenario.limit, max_steps or scenario.limit))
 
     def reset(self, seeds: np.ndarray) -> Moment:
-        self.battles = Battles(self.scenario, seeds)
+        self.battles = Battles(self.scenario, seeds, self.threads)
         self.battles.restart(np.ones(self.size, bool))
         return self._now()
 
@@ -30,19 +40,32 @@ class SimBatch:
         done, truncated = outcomes["over"].copy(), outcomes["timed_out"].copy()
         reward = outcomes["reward"] * (alive.sum(1) if self.sum_rewards else 1)
         won = np.where(done, outcomes["won"], np.nan)
-        final = self._moment(self.battles.observe(truncated)) if truncated.any() else None
+        final = self._observe(truncated)[0] if truncated.any() else None
         self.battles.restart(done)
         left = np.repeat(done[:, None], alive.shape[1], 1)
         return Step(self._now(), reward, done, done, truncated, won, left, np.zeros(self.size, np.int64), final)
+
+    def groups(self, threads: int) -> list[EnvBatch]:
+        layout = self.form.layout
+        pairs = self.size * layout.allies * (layout.allies + layout.enemies)
+        # Each further thread makes all the others wait longer for their turn at Python.
+        count = max(min(math.isqrt(2 * pairs // _PAIRS_A_GROUP), threads, self.size), 1)
+        groups = [copy.copy(self) for _ in range(count)]
+        for group, size in zip(groups, np.bincount(np.arange(self.size) % count).tolist(), strict=True):
+            group.size, group.threads = size, 1
+        return list(groups)
 
     def close(self) -> None:
         """The simulator holds nothing but memory."""
 
     def _now(self) -> Moment:
-        flat = self.battles.observe()
-        self.masks = flat.masks
-        return self._moment(flat)
+        moment, self.masks = self._observe(slice(None))
+        return moment
 
-    def _moment(self, flat: Flat) -> Moment:
-        state = StateFeatures().blank(len(flat.states), 0)._replace(rows=self.form.state(flat.states))
-        return Moment(self.form.view(flat.observations, flat.masks), state)
+    def _observe(self, rows: np.ndarray | slice) -> tuple[Moment, np.ndarray]:
+        form, (observations, masks, states) = self.form, self.battles.observe(rows)
+        blank = StateFeatures().blank(len(states), 0)
+        if isinstance(form, FlatFormat):
+            observations = form.observations(observations, self.battles.last_actions[rows])
+            return Moment(form.view(observations, masks), blank._replace(features=states)), masks
+        return Moment(form.view(observations, masks), blank._replace(rows=form.state(states))), masks

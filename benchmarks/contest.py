@@ -1,0 +1,60 @@
+"""Timing several contenders side by side, on a machine whose speed drifts."""
+
+import csv
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple, TypeVar
+
+Name = TypeVar("Name")
+
+
+def alternately(contenders: Mapping[Name, Callable[[], float]], seconds: float) -> dict[Name, float]:
+    """Each one's median figure, over rounds in which they take turns, for about `seconds` or one round."""
+    figures: dict[Name, list[float]] = {name: [] for name in contenders}
+    began = time.perf_counter()
+    while True:
+        for name, measure in contenders.items():
+            figures[name].append(measure())
+        if time.perf_counter() - began > seconds:
+            return {name: median(each) for name, each in figures.items()}
+
+
+class Trained(NamedTuple):
+    steps_per_second: float  # after the first row of the metrics, in which compiled code is loaded
+    gigabytes: float  # the peak resident memory of its largest process
+
+
+def command(*arguments: object, launcher: Sequence[str] = ()) -> Trained:
+    """`pettingtimat train` or `pretrain`, in a process of its own and without evaluations."""
+    with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
+        line = [sys.executable, *launcher, "-m", "pettingtimat", *arguments, "--evals", 0, "--out", f"{folder}/run"]
+        with subprocess.Popen(list(map(str, line)), stdout=log, stderr=log) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise RuntimeError(Path(log.name).read_text())
+        with Path(folder, "run/metrics.csv").open() as file:
+            first, *_, last = csv.DictReader(file)
+    steps, seconds = (float(last[name]) - float(first[name]) for name in ("step", "seconds"))
+    return Trained(steps / seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)
+
+
+def commands(lines: Mapping[Name, Callable[[], Trained]], seconds: float) -> dict[Name, Trained]:
+    """As `alternately`, with the largest peak of memory."""
+    peaks = dict.fromkeys(lines, 0.0)
+
+    def speed(name: Name) -> Callable[[], float]:
+        def measure() -> float:
+            result = lines[name]()
+            peaks[name] = max(peaks[name], result.gigabytes)
+            return result.steps_per_second
+
+        return measure
+
+    speeds = alternately({name: speed(name) for name in lines}, seconds)
+    return {name: Trained(speeds[name], peaks[name]) for name in lines}

@@ -1,0 +1,1 @@
+"""MAT and MAPPO, as their papers have them, behind the same `Network` interface as TIMAT."""

@@ -1,0 +1,93 @@
+"""Two ranks on loopback, under torchrun itself."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import same_weights, write_pymarl
+
+import pettingtimat as pt
+
+SCRIPT = """
+import json, os
+import numpy as np
+import pettingtimat as pt
+from pettingtimat import ranks
+from toys import Noisy, Roles
+
+class Uneven(Noisy):
+    def observe(self, agent):
+        seen.add(float(self.rng.random()))
+        return np.full(3, 10 * rank, np.float32)
+
+rank, rows, seen = int(os.environ["RANK"]), [], set()
+quick = {"envs": 8, "batch": 128, "progress": False, "evals": 2, "callback": rows.append}
+trainers = {
+    "online": pt.HAPPO(pt.TIMAT(Roles, width=32, seed=rank), Roles, out="online", **quick).learn(4096),
+    "turns": pt.HAPPO(pt.MAPPO("classic/tictactoe", teams="each"), "classic/tictactoe", **quick, minibatches=3).learn(256),
+    "offline": pt.Offline(pt.TIMAT("smacsim/3m", seed=rank), "3m.h5", out="offline", progress=False).learn(100),
+}
+uneven = pt.HAPPO(pt.TIMAT(Uneven), Uneven, **quick | {"evals": 0})
+seen.clear()
+trainers["uneven"] = uneven.learn(128)
+for name, trainer in trainers.items():
+    trainer.policy.save(f"{name}-{rank}.safetensors")
+try:
+    pt.HAPPO(pt.TIMAT(Roles), Roles, out="online")
+except pt.UsageError as error:
+    refusal = str(error)
+json.dump({"rows": len(rows), "seen": list(seen), "refusal": refusal}, open(f"{rank}.json", "w"))
+"""
+
+
+def torchrun(folder, *arguments):
+    path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--nnodes", "1"]
+    loopback = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
+    variables = {**os.environ, "PYTHONPATH": path, "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    return subprocess.run(
+        [*launcher, *loopback, *arguments], cwd=folder, env=variables, capture_output=True, text=True, timeout=600
+    )
+
+
+def rows_of(run):
+    with (run / "metrics.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_two_ranks_keep_the_same_weights_share_their_normalisers_and_learn(tmp_path):
+    write_pymarl(tmp_path / "3m.h5")
+    (tmp_path / "script.py").write_text(SCRIPT)
+    result = torchrun(tmp_path, "script.py")
+    assert result.returncode == 0, result.stderr
+    for name in ("online", "turns", "offline", "uneven"):
+        assert same_weights(*(pt.load(tmp_path / f"{name}-{rank}.safetensors") for rank in (0, 1))), name
+    online, offline = rows_of(tmp_path / "online"), rows_of(tmp_path / "offline")
+    assert [int(row["step"]) for row in online] == list(range(128, 4097, 128))
+    assert float(online[-1]["eval_mean_return"]) > 0.9 and float(offline[-1]["held_out_accuracy"]) > 0.8
+    assert pt.load(tmp_path / "uneven-1.safetensors").own_scale.mean.tolist() == pytest.approx([5] * 3)
+    first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1))
+    assert first["rows"] > 32 and second["rows"] == 0
+    assert len(first["seen"]) > 64 and not set(first["seen"]) & set(second["seen"])
+    assert "already holds a run" in first["refusal"] == second["refusal"]
+
+
+def test_the_command_line_reports_once_and_a_run_moves_between_one_rank_and_two(tmp_path):
+    pt.HAPPO(
+        pt.TIMAT("smacsim/3m"), "smacsim/3m", envs=4, batch=64, evals=0, progress=False, out=tmp_path / "run"
+    ).learn(64)
+    result = torchrun(tmp_path, "-m", "pettingtimat", "train", "--resume", "--out", "run", "--steps", "192")
+    assert result.stdout.count("192 steps") == 1, result.stderr
+    assert [row["step"] for row in rows_of(tmp_path / "run")] == ["64", "128", "192"]
+
+
+def test_a_batch_that_the_ranks_cannot_share_is_refused(monkeypatch):
+    trainer = pt.HAPPO(pt.TIMAT("smacsim/3m"), "smacsim/3m")
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    with pytest.raises(pt.UsageError, match="batch is 2,048, which 3 ranks can't share equally"):
+        trainer.learn(1)
