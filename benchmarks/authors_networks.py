@@ -48,6 +48,10 @@ def noise(*shape: int) -> np.ndarray:
     return np.random.default_rng(0).random(shape, np.float32)
 
 
+def total(outputs: tuple[Tensor, ...]) -> Tensor:
+    return torch.stack([each.mean() for each in outputs]).sum()
+
+
 def their_mat(clone: Path, ours: Policy) -> Theirs:
     agents, actions, inputs = ours.spec.agents, ours.spec.actions, input_size(ours.spec)
     kind = their_module(clone, "mat.algorithms.mat.algorithm.ma_transformer").MultiAgentTransformer
@@ -58,7 +62,7 @@ def their_mat(clone: Path, ours: Policy) -> Theirs:
         return lambda: network.get_actions(seen, seen, legal)
 
     seen, legal = (noise(workloads.UPDATE_BATCH, agents, size) + 1 for size in (inputs, actions))
-    return Theirs(network, act, lambda: sum(each.mean() for each in network(seen, seen, legal[..., :1], legal)))
+    return Theirs(network, act, lambda: total(network(seen, seen, legal[..., :1], legal)))
 
 
 def their_mappo(clone: Path, ours: Policy) -> Theirs:
@@ -81,7 +85,7 @@ def their_mappo(clone: Path, ours: Policy) -> Theirs:
     *seen, continues, legal = arrays(workloads.UPDATE_BATCH * agents, _CHUNK)
     scored = *seen, np.zeros_like(continues), continues, legal
     network = nn.ModuleList([policy.actor, policy.critic])
-    return Theirs(network, act, lambda: sum(each.mean() for each in policy.evaluate_actions(*scored)))
+    return Theirs(network, act, lambda: total(policy.evaluate_actions(*scored)))
 
 
 def timed(call: Callable[[], object], samples: int, calls: int) -> workloads.Speed:

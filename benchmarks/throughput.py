@@ -42,9 +42,9 @@ def acting(options: Options) -> Rows:
         for batch in (1, 32, 256):
             workload = workloads.acting_alone if batch == 1 else partial(workloads.acting, batch=batch)
             other_threads = {"one_thread" if batch == 1 else "torch_threads": True}
-            contenders = {(algo, 0): workload(policy, task) for algo, policy in policies.items()}  # type: ignore[operator]
+            contenders = {(algo, 0): workload(policy, task) for algo, policy in policies.items()}
             # A baseline counts with whichever way of using the threads suits it better.
-            contenders |= {(algo, 1): workload(policies[algo], task, **other_threads) for algo in ("mat", "mappo")}  # type: ignore[operator]
+            contenders |= {(algo, 1): workload(policies[algo], task, **other_threads) for algo in ("mat", "mappo")}
             speeds = alternately(contenders, options.seconds / 4)
             yield [task, batch, *compared({algo: max(speeds[algo, 0], speeds.get((algo, 1), 0)) for algo in POLICIES})]
 
@@ -86,7 +86,7 @@ def sb3(options: Options) -> Rows:
 
     yield ["Whole training on simple_spread", "Steps/s", "TIMAT / it"]
     cores = usable_cores()
-    contenders = {
+    contenders: dict[str, workloads.Speed] = {
         "TIMAT": lambda: train(options, SPREAD, steps=20_480)().steps_per_second,
         "SB3 PPO at its defaults, in one process": partial(peer, 8, 0),
         f"SB3 PPO at its defaults, with {cores} workers": partial(peer, 8, cores),

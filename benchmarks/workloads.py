@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import h5py
 import numpy as np
@@ -62,7 +63,8 @@ def acting(policy: Policy, name: str, batch: int, torch_threads: bool = False) -
     envs.close()
 
     def play(player: Player) -> None:
-        for player.moment in moments[player]:
+        for moment in moments[player]:
+            player.moment = moment
             player.act(deterministic=False)
 
     def speed() -> float:
@@ -74,14 +76,14 @@ def acting(policy: Policy, name: str, batch: int, torch_threads: bool = False) -
     return speed
 
 
-def updating(policy: Policy, name: str, device: str, envs: int = 128) -> Speed:
+def updating(policy: Policy, name: str, device: str) -> Speed:
     """Samples a second in `learn`'s update, with one minibatch of the same size for every policy."""
-    settings = {"envs": envs, "batch": UPDATE_BATCH, "minibatches": 1, "epochs": 4, "max_kl": 0}
+    pt.HAPPO(policy, name, device=device, evals=0, progress=False, envs=4, batch=8, workers=0).learn(1)  # loads kernels
+    settings: dict[str, Any] = {"envs": 64, "batch": UPDATE_BATCH, "minibatches": 1, "epochs": 4, "max_kl": 0}
     trainer = pt.HAPPO(policy, name, device=device, evals=0, progress=False, **settings)
 
     def speed() -> float:
-        trainer.learn(UPDATE_BATCH * (1 if trainer.metrics else 2))  # the first update makes its buffers
-        row = trainer.metrics[-1]
+        row = trainer.learn(UPDATE_BATCH).metrics[-1]
         return UPDATE_BATCH * (row["updates"] or 0) / (row["update_seconds"] or np.inf)
 
     return speed

@@ -14,19 +14,17 @@ from torch import Tensor
 from .wrappers.errors import UsageError
 
 Value = TypeVar("Value")
+_SHARED_ERRORS = (UsageError, OSError, RuntimeError)
 _PATIENCE = timedelta(hours=12)  # the others wait while the first evaluates, which takes long in a real game
 
 
 def count() -> int:
-    return int(os.environ.get("WORLD_SIZE", 1)) if distributed.is_available() and "RANK" in os.environ else 1
+    """Other launchers set WORLD_SIZE too, for tasks that have nothing to do with each other."""
+    return int(os.environ["WORLD_SIZE"]) if "TORCHELASTIC_RUN_ID" in os.environ else 1
 
 
 def rank() -> int:
     return int(os.environ["RANK"]) if count() > 1 else 0
-
-
-def local_rank() -> int:
-    return int(os.environ.get("LOCAL_RANK", 0))
 
 
 def share(total: int, what: str) -> int:
@@ -53,17 +51,17 @@ def gathered(value: Value) -> list[Value]:
 
 
 def from_first(find: Callable[[], Value]) -> Value:
-    """What `find` returns in the first rank, which alone calls it. A mistake in the user's input is raised in all."""
+    """What `find` returns in the first rank, which alone calls it. If it fails, it fails in all."""
     if not _joined():
         return find()
     found: list[Any] = [None]
     if rank() == 0:
         try:
             found = [find()]
-        except UsageError as error:
+        except _SHARED_ERRORS as error:
             found = [error]
     distributed.broadcast_object_list(found)
-    if isinstance(found[0], UsageError):
+    if isinstance(found[0], _SHARED_ERRORS):
         raise found[0]
     return found[0]
 

@@ -95,7 +95,9 @@ class MachineSettings(Settings):
 class TrainerSettings(MachineSettings):
     seed: int = setting(0, "seed of the weights, the environments and the sampling", 0, 2**63 - 1)
     device: str = setting("cpu", "cpu, cuda, cuda:1 and so on; or auto, for cuda where there is a GPU")
-    bf16: bool | None = setting(None, "compute the update in bfloat16 (default: on a GPU that has it)")
+    bf16: bool | None = setting(
+        None, "update in bfloat16 (default: on a GPU that has it, unless an action is continuous)"
+    )
     optimiser: Literal["muon", "adam"] = setting("muon", "muon for weight matrices and Adam for the rest, or only Adam")
     lr: float = setting(3e-3, "the learning rate", 0, 1)
     lr_decay: bool = setting(True, "lower it linearly to zero over the run")
@@ -156,14 +158,14 @@ class HappoSettings(EnvSettings, TrainerSettings):
 
 _PPO = {
     "optimiser": "adam", "lr": 5e-4, "lr_decay": False, "max_grad_norm": 10.0, "batch": 3200, "minibatches": 1,
-    "gamma": 0.99, "gae_lambda": 0.95, "clip": 0.05, "max_factor": 1.0, "max_kl": 0.0, "entropy": 0.01,
+    "gamma": 0.99, "gae_lambda": 0.95, "max_factor": 1.0, "max_kl": 0.0, "entropy": 0.01,
     "value_weight": 0.5, "clip_values": True, "rest": False,
 }  # fmt: skip
-# The `HappoSettings` that each algorithm has otherwise. The baselines' are their authors', for SMAC's hard maps.
+# The `HappoSettings` that each algorithm has otherwise. The baselines' are their authors', for SMAC.
 ALGORITHMS: dict[str, dict[str, Any]] = {
     "timat": {},
-    "mat": _PPO | {"envs": 32, "epochs": 15},
-    "mappo": _PPO | {"envs": 8, "epochs": 10},
+    "mat": _PPO | {"envs": 32, "epochs": 15, "clip": 0.05},
+    "mappo": _PPO | {"envs": 8, "epochs": 10, "clip": 0.2},
 }
 
 

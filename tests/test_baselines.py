@@ -19,6 +19,7 @@ from toys import Churn, Cue, Mixed, Noisy, Roles, Shown, Toy
 import pettingtimat as pt
 from pettingtimat.cli import main
 from pettingtimat.model.actor import Actor
+from pettingtimat.wrappers.task import Task
 
 BOTH = pytest.mark.parametrize("kind", [pt.MAT, pt.MAPPO])
 FAST = QUICK | {"envs": 8, "batch": 256, "epochs": 4, "clip": 0.2, "lr": 3e-3}
@@ -59,6 +60,15 @@ def test_mat_reads_the_whole_team_and_its_predecessors_actions_and_mappo_only_it
     assert changed_by(pt.MAPPO, "action") == [False, False, False]
 
 
+def test_mats_dead_agents_do_nothing():
+    policy = pt.MAT("smacsim/3m")
+    envs, actor = batch_of(policy.fitted("smacsim/3m").new, 50), Actor(policy, 50, 3, seed=0)
+    view = envs.reset(np.arange(50)).view
+    view.alive[:, 0] = view.action_mask[:, 0] = False
+    actions = actor.act(view, deterministic=False).actions
+    assert not actions[:, 0].any() and actions[:, 1].all()
+
+
 @BOTH
 def test_it_teaches_identical_agents_different_roles(kind):
     policy = pt.HAPPO(kind(Roles, width=32), Roles, **FAST).learn(6000).policy
@@ -82,6 +92,12 @@ def test_a_baseline_has_its_authors_settings_unless_given_others_and_never_lower
     assert [(row["lr"], row["updates"]) for row in trainer.metrics] == [(5e-4, 3)] * 3
 
 
+def test_an_instance_that_cannot_be_copied_trains_alone_whatever_the_authors_number():
+    task = Task(Toy())
+    task.new = None
+    assert pt.HAPPO(pt.MAPPO(task), task, batch=10, progress=False).learn(10).run.step == 10
+
+
 @pytest.mark.parametrize("algo", ["mat", "mappo"])
 def test_the_command_line_pretrains_trains_resumes_evaluates_and_draws_it(algo, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -102,6 +118,8 @@ def test_the_command_line_pretrains_trains_resumes_evaluates_and_draws_it(algo, 
     for line, message in [
         ("train --resume --out run --algo timat", "leave --algo out"),
         (f"train smacsim/3m --algo {algo} --context 8", "context is a setting of TIMAT"),
+        ("train --config run/settings.toml --algo timat --out other", f"holds settings for {algo}"),
+        (f"train smacsim/3m --algo {algo} --env-arg max_allies=5", "can't be padded"),
         ("eval run smacsim/8m", "has 3 agents"),
     ]:
         assert main(line.split()) == 2 and message in capsys.readouterr().err

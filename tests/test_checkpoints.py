@@ -207,7 +207,7 @@ def test_a_changed_layer_and_a_subclass_are_asked_for_too(tmp_path):
             self.extra = torch.nn.Linear(2, 2)
 
     changed, extended = pt.TIMAT(Toy), Extended(Toy, seed=1)
-    changed.encoder.attention.norm = torch.nn.Tanh()
+    changed.encoder.attention.mlp_norm = torch.nn.Tanh()
     changed.save(tmp_path / "changed.safetensors")
     with pytest.raises(pt.UsageError, match="its encoder has a Tanh"):
         pt.load(tmp_path / "changed.safetensors")

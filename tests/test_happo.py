@@ -181,7 +181,7 @@ def test_a_policy_rests_while_it_is_perfect_and_learns_again_when_it_is_not():
 
     env, seen = Fickle(agents=1, length=1, truncates=False), []
     trainer = pt.HAPPO(pt.TIMAT(env, width=16), env, **QUICK, callback=note)
-    blocks = [trainer.policy.encoder.hidden], trainer.policy.critic.value
+    blocks = [trainer.policy.encoder.attention.hidden], trainer.policy.critic.value
     weights = [block[-1].weight.clone() for block in blocks]
     trainer.learn(1536)
     assert set(seen) == {(True, False, True), (False, True, True)} and seen[-1] == (False, True, True)

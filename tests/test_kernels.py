@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 from support import QUICK, batch_of, learned, lively_policy
-from toys import Mixed, Roles
+from toys import Churn, Mixed, Roles
 
 import pettingtimat as pt
-from pettingtimat.model import graphs
+from pettingtimat.model import decoder, graphs, layers
 from pettingtimat.model.actor import Actor
 from pettingtimat.model.attention import Reach, attend, attend_by_torch
 from pettingtimat.model.groups import Groups
@@ -62,17 +62,26 @@ def played(env, steps=25):
 def test_a_few_graphs_on_their_own_copies_of_the_inputs_give_the_same_actions(env, monkeypatch):
     expected, captured = played(env), []
 
-    def capture(call, like):
+    def capture(call, device):
         # A graph can't hold a branch or a shape that depends on a value, and on the meta device they raise.
-        *groups, entities, scored = call.args
-        blind = (group._make(None if part is None else part.to("meta") for part in group) for group in groups)
-        captured.append(take_turns(*blind, entities, scored))
+        blind = (group._make(None if part is None else part.to("meta") for part in group) for group in call.args)
+        captured.append(take_turns(*blind, **call.keywords))
         return call
 
     monkeypatch.setattr(graphs, "capture", capture)
-    monkeypatch.setattr(graphs.TurnTaker, "__call__", graphs.TurnTaker.replayed)
+    monkeypatch.setattr(graphs, "_GRAPHS", {})
+    monkeypatch.setattr(decoder, "take_turns", graphs.replay_turns)
     np.testing.assert_equal(played(env), expected)
     assert 0 < len(captured) < 12
+
+
+@pytest.mark.parametrize("env", ["smacsim/2s3z", Mixed, Churn])
+def test_acting_and_training_agree_through_torchs_operations_too(env, monkeypatch):
+    for module in (layers, decoder):
+        monkeypatch.setattr(module, "attend", attend_by_torch)
+    monkeypatch.setattr(Groups, "mean", lambda groups, rows, floor=-np.inf: groups.mean_by_torch(rows, floor))
+    trainer = pt.HAPPO(lively_policy(env, heads=2), env, **QUICK, epochs=1, minibatches=1).learn(192)
+    assert max(row["kl"] for row in trainer.metrics) < 1e-8
 
 
 def test_training_in_bfloat16_learns_and_keeps_float32_weights():

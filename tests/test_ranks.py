@@ -24,11 +24,11 @@ class Uneven(Noisy):
         seen.add(float(self.rng.random()))
         return np.full(3, 10 * rank, np.float32)
 
-rank, rows, seen = int(os.environ["RANK"]), [], set()
+rank, rows, seen, game = int(os.environ["RANK"]), [], set(), "classic/tictactoe"
 quick = {"envs": 8, "batch": 128, "progress": False, "evals": 2, "callback": rows.append}
 trainers = {
     "online": pt.HAPPO(pt.TIMAT(Roles, width=32, seed=rank), Roles, out="online", **quick).learn(4096),
-    "turns": pt.HAPPO(pt.MAPPO("classic/tictactoe", teams="each"), "classic/tictactoe", **quick, minibatches=3).learn(256),
+    "turns": pt.HAPPO(pt.MAPPO(game, teams="each"), game, **quick, minibatches=3).learn(256),
     "offline": pt.Offline(pt.TIMAT("smacsim/3m", seed=rank), "3m.h5", out="offline", progress=False).learn(100),
 }
 uneven = pt.HAPPO(pt.TIMAT(Uneven), Uneven, **quick | {"evals": 0})
@@ -86,8 +86,10 @@ def test_the_command_line_reports_once_and_a_run_moves_between_one_rank_and_two(
 
 
 def test_a_batch_that_the_ranks_cannot_share_is_refused(monkeypatch):
-    trainer = pt.HAPPO(pt.TIMAT("smacsim/3m"), "smacsim/3m")
+    trainer = pt.HAPPO(pt.TIMAT("smacsim/3m"), "smacsim/3m", evals=0, progress=False)
     monkeypatch.setenv("RANK", "0")
     monkeypatch.setenv("WORLD_SIZE", "3")
+    assert trainer.learn(1).run.step == 2048  # some other launcher's variables join no ranks
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
     with pytest.raises(pt.UsageError, match="batch is 2,048, which 3 ranks can't share equally"):
         trainer.learn(1)

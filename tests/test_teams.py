@@ -214,7 +214,7 @@ def test_a_turn_based_players_history_is_the_same_whether_or_not_its_opponent_is
         action = both.act(seen, deterministic=True)
         if agent == "player_0":
             assert alone.act(seen, deterministic=True) == action
-            torch.testing.assert_close(alone.actor.cache.history.rings[0], both.actor.cache.history.rings[0])
+            torch.testing.assert_close(alone.actor.cache.rings[0], both.actor.cache.rings[0])
         env.step(action[agent])
     assert alone.actor.trail.age[0, 0] == 4
 

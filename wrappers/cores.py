@@ -19,7 +19,8 @@ def usable_cores() -> int:
     """Within the process's affinity and its container's quota, and shared out among a machine's `torchrun` ranks."""
     from joblib import cpu_count  # slow to import, and --help shouldn't wait for it
 
-    return max(cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
+    ranks = int(os.environ["LOCAL_WORLD_SIZE"]) if "TORCHELASTIC_RUN_ID" in os.environ else 1
+    return max(cpu_count() // ranks, 1)
 
 
 @cache

@@ -80,7 +80,11 @@ class Task:
         recipe = self.recipe
         if not (recipe and recipe.is_smac and recipe.args.get("flat", True)) or FLAT_SMAC.keys() <= recipe.args.keys():
             return self
-        return Task.from_recipe(recipe._replace(args=recipe.args | FLAT_SMAC | recipe.args))
+        if recipe.args.get("max_allies") or recipe.args.get("max_enemies"):
+            raise UsageError(
+                "MAT and MAPPO read SMAC's flat vectors, which can't be padded: drop max_allies and max_enemies"
+            )
+        return Task.from_recipe(recipe._replace(args=FLAT_SMAC | recipe.args))
 
     @property
     def storable_recipe(self) -> Recipe | None:
@@ -110,13 +114,16 @@ class Task:
         with closing(self.new()) if self.new else nullcontext(self.sample) as env:
             yield env
 
-    def usual_envs(self, workers: int | None, steps: int) -> int:
+    def usual_envs(self, workers: int | None, steps: int, ranks: int = 1) -> int:
         """Two for each of many workers, but only as far as that leaves a rollout's `steps` exactly as they are."""
         if self._is_native:
             return _SIMULATED_BATCH
         if self.new is None or self.launches_game:
             return _GAMES if self.new else 1
-        size, wanted = _PYTHON_BATCH, 2 * (self._usual_workers(_SIMULATED_BATCH) if workers is None else workers)
+        size, wanted = (
+            _PYTHON_BATCH,
+            2 * ranks * (self._usual_workers(_SIMULATED_BATCH) if workers is None else workers),
+        )
         while size < wanted and steps % (2 * size * _SHORTEST_ROLLOUT) == 0:
             size *= 2
         return size
@@ -134,7 +141,7 @@ class Task:
         """`envs` new environments, or the usual number, but at `most`; or the one instance that can't be copied."""
         size = min(envs or self.usual_envs(workers, most), most)
         if self._is_native:
-            return self._native(size, sum_rewards, max_steps)  # type: ignore[misc]
+            return self._native(size, sum_rewards, max_steps)
         state = self.state if training else StateSpace()
         rules = Rules(self.roster, state, sum_rewards, max_steps, training and self.roster.teams is None)
         if self.new is None:

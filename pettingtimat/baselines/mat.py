@@ -96,9 +96,11 @@ class MatNetwork(Network):
     def choose(self, detail: tuple[Frame, Tensor], noise: Noise, scored: bool) -> tuple[np.ndarray, np.ndarray | None]:
         frame, encoded = detail
         codes, actions, log_probs = self._first_codes(len(encoded)), [], []
+        legal = frame.action_mask.copy()
+        legal[~frame.alive, :: self.spec.actions] = True  # the dead take option 0, and their successors see that
         for agent in range(self.spec.agents):
             hidden = self._decode(encoded, codes)[:, agent]
-            options = self.head(hidden, frame.action_mask[:, agent], frame.control_mask[:, agent])
+            options = self.head(hidden, legal[:, agent], frame.control_mask[:, agent])
             actions.append(options.sample(noise))
             if scored:
                 log_probs.append(options.log_prob(actions[-1]))

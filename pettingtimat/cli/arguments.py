@@ -89,6 +89,10 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
         raise UsageError(f"unexpected argument {extra[0]!r} (see pettingtimat {chosen.command} --help)")
     flags = {name: value for name, value in vars(namespace).items() if value not in (None, [])}
     options = _from_file(Path(flags.pop("config")), keys) if "config" in flags else {}
+    if "algo" in flags and options.get("algo", flags["algo"]) != flags["algo"]:
+        raise UsageError(
+            f"the --config file holds settings for {options['algo']}: leave out --algo, or the file's algo"
+        )
     if "env_arg" in flags:
         flags["env_arg"] = options.get("env_arg", []) + flags["env_arg"]
     options |= flags

@@ -45,7 +45,9 @@ def attend_by_torch(
     chosen = torch.as_tensor(reach.members[places.clip(0)], device=keys.device)
     mask = torch.where(seen, 0.0 if bias is None else bias.T, FORBIDDEN)
     each = queries.float().unflatten(1, (heads, -1))
-    attended = F.scaled_dot_product_attention(each, keys[chosen, : each.shape[2]].float(), values[chosen].float(), mask)
+    chosen_keys, chosen_values = keys[chosen, : each.shape[2]].float(), values[chosen].float()
+    with torch.autocast(keys.device.type, enabled=False):
+        attended = F.scaled_dot_product_attention(each, chosen_keys, chosen_values, mask)
     return (attended * seen[..., :1]).flatten(1)
 
 

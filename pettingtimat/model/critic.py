@@ -21,11 +21,10 @@ class CriticBlock(nn.Module):
         self.pool = RowPool(state.row, width) if state.row else None
         self.picture = PictureEncoder(state.picture, width) if any(state.picture) else None
         inputs = width + 1 + state.features + width * any(state.picture) + (width + 1) * bool(state.row)
-        cw = int(__import__("os").environ.get("CW", 2))
         self.value = nn.Sequential(
-            linear(inputs, cw * width, 2**0.5),
+            linear(inputs, 2 * width, 2**0.5),
             nn.ReLU(),
-            linear(cw * width, width, 2**0.5),
+            linear(2 * width, width, 2**0.5),
             nn.ReLU(),
             linear(width, 1, 0.1),
         )

@@ -15,12 +15,12 @@ from ..settings import ModelSettings
 from ..wrappers.contract import Features
 from .attention import attend
 from .distribution import Distribution, Noise
-from .graphs import TurnTaker
+from .graphs import replay_turns
 from .kernel import kernel
 from .layers import linear
 from .lineup import Lineup
 from .packing import Options
-from .turns import Outlook, Readout, Seats, respond, spoken
+from .turns import Outlook, Readout, Seats, respond, spoken, take_turns
 
 
 class TargetHead(nn.Module):
@@ -61,7 +61,7 @@ class ActionDecoder(nn.Module):
         return _distribution(options, *respond(outlook, readout, heard, on_device(crowds)))
 
     def generate(
-        self, encoded: Tensor, options: Options, lineup: Lineup, noise: Noise, scored: bool, take_turns: TurnTaker
+        self, encoded: Tensor, options: Options, lineup: Lineup, noise: Noise, scored: bool
     ) -> tuple[Tensor, Distribution | None]:
         """(L, K + C) actions, at the cost of one position an agent; and, if `scored`, what they were drawn from."""
         on_device, before = partial(torch.as_tensor, device=encoded.device), lineup.predecessors
@@ -85,14 +85,15 @@ class ActionDecoder(nn.Module):
             weights=seated(weights),
         )
         outlook = Outlook._make(None if part is None else seated(part) for part in outlook)
-        results = take_turns(readout, outlook, rest, options.entities, scored)
+        results = (replay_turns if encoded.is_cuda else take_turns)(readout, outlook, rest, options.entities, scored)
         actions, *response = (part.index_select(0, on_device(places)) for part in results)
         return actions, _distribution(options, response[0] - on_device(luck), *response[1:]) if scored else None
 
     def _prepare(self, encoded: Tensor, options: Options, base: np.ndarray) -> tuple[Tensor, Tensor, Outlook, Readout]:
         """The attention's queries and keys, and the rest that no action changes."""
         on_device, (_, choices, actions) = partial(torch.as_tensor, device=encoded.device), base.shape
-        keys, plain, tokens = self.key(encoded), self.plain_head.weight, self.plain_tokens
+        keys, plain = self.key(encoded), self.plain_head.weight
+        tokens: Tensor = self.plain_tokens
         if spare := actions - self.features.plain_actions:
             plain = F.pad(plain.view(choices, -1, plain.shape[1]), (0, 0, 0, spare)).flatten(0, 1)
         outlook = Outlook(self.own(encoded), on_device(base))

@@ -1,5 +1,6 @@
 """On a GPU the decoder's turns are hundreds of tiny kernels, which a CUDA graph launches in one call."""
 
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,33 +11,29 @@ from torch import Tensor
 
 from .turns import Outlook, Readout, Seats, take_turns
 
+# A graph has its own copy of every input, weights included, so it serves any network. Each thread has its own, since
+# a replay overwrites the last results. None is dropped, which could free a cuBLAS workspace that others still use.
+_GRAPHS: dict[tuple, tuple[list[Tensor], Callable[[], list[Tensor]]]] = {}
 
-class TurnTaker:
+
+def replay_turns(readout: Readout, outlook: Outlook, seats: Seats, entities: int, scored: bool) -> list[Tensor]:
     """`take_turns`, from a graph for each set of shapes. What it returns is good until the next call."""
-
-    def __init__(self) -> None:
-        self._graphs: dict[tuple, tuple[list[Tensor], Callable[[], list[Tensor]]]] = {}
-
-    def __call__(self, readout: Readout, outlook: Outlook, seats: Seats, entities: int, scored: bool) -> list[Tensor]:
-        if outlook.own.is_cuda:
-            return self.replayed(readout, outlook, seats, entities, scored)
-        return take_turns(readout, outlook, seats, entities, scored)
-
-    def replayed(self, readout: Readout, outlook: Outlook, seats: Seats, entities: int, scored: bool) -> list[Tensor]:
-        spare = (1 << len(readout.tokens).bit_length()) - len(readout.tokens)  # so that a few sizes serve all
-        given: tuple[Any, ...] = readout._replace(tokens=F.pad(readout.tokens, (0, 0, 0, spare))), outlook, seats
-        key = entities, scored, *(part.shape for part in _tensors(given))
-        if key not in self._graphs:
-            kept = [group._make(None if part is None else part.clone() for part in group) for group in given]
-            self._graphs[key] = _tensors(kept), capture(partial(take_turns, *kept, entities, scored), outlook.own)
-        inputs, replay = self._graphs[key]
-        torch._foreach_copy_(inputs, _tensors(given))
-        return replay()
+    spare = (1 << len(readout.tokens).bit_length()) - len(readout.tokens)  # so that a few sizes serve all
+    given: Any = readout._replace(tokens=F.pad(readout.tokens, (0, 0, 0, spare))), outlook, seats
+    shapes = (None if part is None else part.shape for group in given for part in group)
+    key = threading.get_ident(), outlook.own.device, entities, scored, *shapes
+    if key not in _GRAPHS:
+        kept: Any = [group._make(None if part is None else part.clone() for part in group) for group in given]
+        call = partial(take_turns, kept[0], kept[1], kept[2], entities=entities, scored=scored)
+        _GRAPHS[key] = _tensors(kept), capture(call, outlook.own.device)
+    inputs, replay = _GRAPHS[key]
+    torch._foreach_copy_(inputs, _tensors(given))
+    return replay()
 
 
-def capture(call: Callable[[], list[Tensor]], like: Tensor) -> Callable[[], list[Tensor]]:
-    """A function that repeats `call` on whatever its tensors then hold, on the GPU that `like` is on."""
-    with torch.cuda.device(like.device):
+def capture(call: Callable[[], list[Tensor]], device: torch.device) -> Callable[[], list[Tensor]]:
+    """A function that repeats `call` on whatever its tensors then hold."""
+    with torch.cuda.device(device):
         graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):

@@ -19,6 +19,9 @@ class History:
 
     def put(self, tokens: Tensor, spots: np.ndarray, ages: np.ndarray) -> None:
         """Keep the `tokens` of the agents at `spots` among B N."""
+        if tokens.device != self.tokens.device:  # the policy has moved since it was bound
+            self.rings = self.rings.to(tokens.device)
+            self.tokens = self.rings.flatten(0, 2)
         places = spots * self.context + ages % self.context
         self.tokens.index_copy_(0, torch.as_tensor(places, device=tokens.device), tokens)
 

@@ -18,7 +18,7 @@ def linear(inputs: int, outputs: int, gain: float = 1.0, bias: bool = True) -> n
 
 
 class Attention(nn.Module):
-    """Attention with a residual and a norm. Its values are the tokens themselves, and its keys their first halves.
+    """A post-norm transformer layer. Its values are the tokens themselves, and its keys their first halves.
 
     Key and value projections would only fold into the query and output ones. Leaving them out saves
     most of the work, and makes the tokens their own cache.
@@ -28,11 +28,14 @@ class Attention(nn.Module):
         super().__init__()
         self.heads, self.query = heads, linear(width, heads * (width // 2), 0.5, bias=False)
         self.out = linear(heads * width, width, 0.5, bias=False)
-        self.norm = nn.LayerNorm(width)
+        self.hidden, self.back = linear(width, width, 2**0.5, bias=False), linear(width, width, 0.5, bias=False)
+        self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
 
     def forward(self, queries: Tensor, tokens: Tensor, reach: Reach, bias: Tensor | None = None) -> Tensor:
         """(L, D) `queries` attend to the `tokens` in their `reach`."""
-        return self.norm(self.out(attend(self.query(queries), tokens, tokens, reach, self.heads, bias)).add_(queries))
+        attended = attend(self.query(queries), tokens, tokens, reach, self.heads, bias)
+        mixed = self.attention_norm(self.out(attended).add_(queries))
+        return self.mlp_norm(self.back(self.hidden(mixed).relu_()).add_(mixed))
 
 
 class RowPool(nn.Module):

@@ -14,7 +14,6 @@ from .distribution import Noise
 from .encoder import ObsEncoder
 from .entities import EntityEmbedding
 from .frame import Frame, Stretch, merged
-from .graphs import TurnTaker
 from .history import History
 from .lineup import Lineup
 from .network import Network, Percept, Scores
@@ -26,17 +25,11 @@ from .pictures import PictureEncoder
 _SCALE_SAMPLE = 1024  # agents whose entities the normaliser sees in each update
 
 
-class _Cache(NamedTuple):
-    history: History
-    take_turns: TurnTaker
-
-
 class _Encoded(NamedTuple):
     frame: Frame
     lineup: Lineup
     sights: Sights
     tokens: Tensor
-    take_turns: TurnTaker
 
 
 class TimatNetwork(Network):
@@ -76,17 +69,17 @@ class TimatNetwork(Network):
         distribution = self.decoder(encoded, options, lineup, merged(stretch.actions)[lineup.spots])
         return Scores(distribution, lineup.spots, self._values(encoded, lineup, stretch.state))
 
-    def perceive(self, frame: Frame, state: State[np.ndarray] | None, order: np.ndarray, cache: _Cache) -> Percept:
-        lineup, history = Lineup.of(frame, np.arange(len(frame.alive)), order), cache.history
+    def perceive(self, frame: Frame, state: State[np.ndarray] | None, order: np.ndarray, cache: History) -> Percept:
+        lineup = Lineup.of(frame, np.arange(len(frame.alive)), order)
         tokens, sights = self._embed(frame, lineup.sources)
-        reach = history.add(tokens, lineup.spots, frame.age.take(lineup.spots))
-        encoded = self.encoder(self.obs_block(tokens, history.tokens, reach), lineup)
-        return Percept(_Encoded(frame, lineup, sights, encoded, cache.take_turns), self._values(encoded, lineup, state))
+        reach = cache.add(tokens, lineup.spots, frame.age.take(lineup.spots))
+        encoded = self.encoder(self.obs_block(tokens, cache.tokens, reach), lineup)
+        return Percept(_Encoded(frame, lineup, sights, encoded), self._values(encoded, lineup, state))
 
     def choose(self, detail: _Encoded, noise: Noise, scored: bool) -> tuple[np.ndarray, np.ndarray | None]:
-        frame, lineup, sights, encoded, take_turns = detail
+        frame, lineup, sights, encoded = detail
         options = pack_options(frame, lineup.sources, self.features, sights)
-        chosen, drawn_from = self.decoder.generate(encoded, options, lineup, noise, scored, take_turns)
+        chosen, drawn_from = self.decoder.generate(encoded, options, lineup, noise, scored)
         actions = np.zeros(frame.last_action.shape, np.float32)
         merged(actions)[lineup.spots] = chosen.numpy(force=True)
         if drawn_from is None:
@@ -95,18 +88,18 @@ class TimatNetwork(Network):
         log_probs.put(lineup.spots, drawn_from.log_prob(chosen).numpy(force=True))
         return actions, log_probs
 
-    def new_cache(self, rows: int, agents: int, old: _Cache | None = None) -> _Cache:
+    def new_cache(self, rows: int, agents: int, old: History | None = None) -> History:
         shape = rows, agents, self.settings.context, self.settings.width
-        return _Cache(History(shape, self.device, None if old is None else old.history), TurnTaker())
+        return History(shape, self.device, old)
 
-    def refresh(self, cache: _Cache, frames: Frame, latest: np.ndarray) -> None:
+    def refresh(self, cache: History, frames: Frame, latest: np.ndarray) -> None:
         if not len(latest):
             return
         # Only an agent's present life counts: an earlier one's tokens would take the same places in its ring.
         lags = np.arange(len(latest))[::-1, None, None]
         steps, rows, agents = (frames.alive[latest[-1]] & (lags <= frames.age[latest[-1]])).nonzero()
         sources, team = latest[steps, rows] * frames.alive.shape[1] + agents, frames.alive.shape[1]
-        cache.history.put(self._embed(frames, sources)[0], rows * team + agents, frames.age.take(sources))
+        cache.put(self._embed(frames, sources)[0], rows * team + agents, frames.age.take(sources))
 
     def lacks_scales(self) -> bool:
         return bool(self.own_scale.count == 0)
@@ -118,8 +111,10 @@ class TimatNetwork(Network):
         self.entity_scale.update(merged(frames.entities)[some][merged(frames.entity_mask)[some]])
         if self.pictures:
             self.pictures.update_scale(merged(frames.pictures), frames.alive)
-        if state is not None and hasattr(self.critic, "update_scale"):
-            self.critic.update_scale(state)  # type: ignore[operator, union-attr]
+        if state is not None and (
+            update := getattr(self.critic, "update_scale", None)
+        ):  # a user's critic may have none
+            update(state)
 
     def _embed(self, frames: Frame, sources: np.ndarray) -> tuple[Tensor, Sights]:
         sights, pictures = pack_sights(frames, sources, self.features, self.own_scale, self.entity_scale), self.pictures

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 import torch
 
+from .. import ranks
 from ..wrappers.cores import in_threads, usable_cores
 
 Item = TypeVar("Item")
@@ -31,8 +32,8 @@ def keep_freed_memory() -> None:
 
 
 def usual_threads() -> int:
-    """Torch's own number follows OMP_NUM_THREADS, and knows nothing of a container's limit."""
-    return min(torch.get_num_threads(), usable_cores())
+    """Torch's own number follows OMP_NUM_THREADS, which `torchrun` sets to 1, and ignores a container's limit."""
+    return usable_cores() if ranks.count() > 1 else min(torch.get_num_threads(), usable_cores())
 
 
 @contextmanager

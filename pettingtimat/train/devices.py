@@ -1,5 +1,7 @@
 """The device that a run trains on, and its precision."""
 
+import os
+
 import torch
 
 from .. import ranks
@@ -10,11 +12,18 @@ def device_named(name: str) -> torch.device:
     """Under `torchrun`, plain cuda is the rank's own GPU."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
+    chosen = name
+    if name.startswith("cuda") and ranks.count() > 1 and (here := int(os.environ["LOCAL_WORLD_SIZE"])) > 1:
+        if name != "cuda" or here > torch.cuda.device_count():
+            raise UsageError(
+                f"each of this machine's {here} ranks needs a GPU of its own, and it has {torch.cuda.device_count()}: "
+                "give the device as cuda, with a rank for each GPU, or as cpu"
+            )
+        chosen = f"cuda:{os.environ['LOCAL_RANK']}"
     try:
-        chosen = f"cuda:{ranks.local_rank()}" if name == "cuda" and ranks.count() > 1 else name
         device = torch.empty(0, device=chosen).device
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise UsageError(f"torch can't use the device {name!r} on this machine: cpu and auto always work") from error
+        raise UsageError(f"torch can't use the device {name!r} on this machine: cpu always works") from error
     if device.type == "cuda":
         torch.cuda.set_device(device)
     return device

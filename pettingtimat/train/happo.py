@@ -63,9 +63,10 @@ class HAPPO:
         teams = settings.pop("teams", None)
         if teams is not None or self.policy.teams:  # otherwise, a resumed run's own
             settings["teams"] = self.policy.teams if teams is None else teams
-        self.run = Run(
-            self.policy, HappoSettings, ALGORITHMS[self.policy.algo], settings, subject, out, resume, progress, callback
-        )
+        usual = dict(ALGORITHMS[self.policy.algo])
+        if task.new is None or task.launches_game:  # their authors' number is out of reach
+            usual.pop("envs", None)
+        self.run = Run(self.policy, HappoSettings, usual, settings, subject, out, resume, progress, callback)
         self.settings = self.run.settings
         self.task = self.policy.fitted(task, self.settings.teams)
         self.task.refuse_rivals()
@@ -89,7 +90,7 @@ class HAPPO:
         """Train for `steps` environment steps, in whole rollouts. Those of a resumed run count toward them."""
         settings, run = self.settings, self.run
         batch, summed = ranks.share(settings.batch, "batch"), settings.team_reward == "sum"
-        usual = self.task.usual_envs(settings.workers, settings.batch)
+        usual = ranks.from_first(lambda: self.task.usual_envs(settings.workers, settings.batch, ranks.count()))
         size = ranks.share(settings.envs, "envs") if settings.envs else -(-usual // ranks.count())
         with closing(self.task.batch(size, batch, settings.workers, sum_rewards=summed)) as envs:
             rollout = Rollout(self.policy, envs, batch, settings.seed, run.step, run.threads)
@@ -144,9 +145,9 @@ class HAPPO:
     def _terms(self, rollout: Rollout, stretches: np.ndarray, order: np.ndarray, agents: np.ndarray) -> Terms:
         alive = rollout.flat_frames.alive.take(rollout.places(stretches)[rollout.earlier :].ravel(), 0)
         weights = np.zeros(len(order), np.float32)
-        weights[agents] = 1 / max(np.count_nonzero(alive[:, agents]), 1)
+        weights[agents] = 1 / max(int(alive[:, agents].sum()), 1)
         bonus = self.settings.entropy + self.settings.rival_entropy * self.run.share_left * self._has_rivals
-        return Terms(order, weights, 1 / np.count_nonzero(alive.any(1)), bonus)
+        return Terms(order, weights, 1 / int(alive.any(1).sum()), bonus)
 
     def _loss(
         self, rollout: Rollout, terms: Terms, fixed: np.ndarray | None, stretches: np.ndarray

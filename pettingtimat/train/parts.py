@@ -17,7 +17,9 @@ def in_parts(stretches: np.ndarray, length: int, spec: TeamSpec, network: Networ
     """`stretches` of `length` steps each. The parts' gradients add up to that of the whole."""
     features = spec.features
     inputs = features.own + spec.entities * features.entity + math.prod(features.picture) + spec.actions
-    size = len(stretches) * length * spec.agents * (inputs + _LAYERS * network.settings.width)
-    most = _MOST_ON_A_CPU if network.device.type == "cpu" else _MOST_ON_A_GPU
+    on_cpu, width = network.device.type == "cpu", network.settings.width
+    copied_keys = 0 if on_cpu else 3 * width * (spec.agents + network.earlier)  # see `attend_by_torch`
+    size = len(stretches) * length * spec.agents * (inputs + _LAYERS * width + copied_keys)
+    most = _MOST_ON_A_CPU if on_cpu else _MOST_ON_A_GPU
     busy = max(min(threads, size // _LEAST), 1)
     return np.array_split(stretches, min(busy * math.ceil(size / most / busy), len(stretches)))

@@ -111,7 +111,7 @@ class Rollout:
         self.stretches = len(self._firsts)
 
     def standardise(self) -> None:
-        """Give the advantages of all ranks' living agents a mean of 0 and a spread of 1, and note the returns' spread."""
+        """Give all ranks' advantages a mean of 0 and a spread of 1, and show the returns to their normaliser."""
         self.network.return_scale.update(self.returns[self.acted].reshape(-1, 1))
         counted = self.frames.alive[self.earlier :] if self.network.values_agents else self.acted
         _, mean, variance = ranks.moments(self.advantages[counted].reshape(-1, 1))

@@ -64,7 +64,9 @@ class Run(Generic[Chosen]):
         if self.settings.tensorboard:
             check_tensorboard(out)
         self.identity = {**subject, "algo": policy.algo, **asdict(policy.settings)}
-        ranks.from_first(lambda: self.folder and self.folder.check_same(saved, self.identity, asdict(self.settings)))
+        ranks.from_first(
+            lambda: self.folder.check_same(saved, self.identity, asdict(self.settings)) if self.folder else None
+        )
         self._saved_goal = saved.get("steps")
         self.init = saved.get("init") if saved else policy.loaded_from and str(policy.loaded_from)
         self.step, self.seconds, self.start, self.goal = 0, 0.0, 0, 0
@@ -76,7 +78,9 @@ class Run(Generic[Chosen]):
         self.columns, self.title = ("step", "seconds", "steps_per_second", "lr", *columns), title
         device = device_named(self.settings.device)
         self.policy.to(device)
-        self._bf16 = has_fast_bf16(device) if self.settings.bf16 is None else self.settings.bf16
+        # Acting is in float32, and a narrow Gaussian would take bfloat16's rounding for a step that went too far.
+        suits_bf16 = has_fast_bf16(device) and not self.policy.features.controls
+        self._bf16 = suits_bf16 if self.settings.bf16 is None else self.settings.bf16
         self.threads = (self.settings.threads or usual_threads()) if device.type == "cpu" else 1
         self.optimiser = Optimiser(self.policy, self.settings.optimiser == "muon", self.threads)
         if checkpoint := ranks.from_first(lambda: self.folder and self.folder.read_checkpoint()):

@@ -7,7 +7,7 @@ from .layout import NO_OP, RELATIVE, Layout
 
 
 class FlatFormat:
-    """With `ally_actions`, an observation ends in a one-hot of each other ally's last action, if that ally is in sight."""
+    """With `ally_actions`, an observation ends in a one-hot of the last action of each ally in sight."""
 
     def __init__(self, layout: Layout, ally_actions: bool) -> None:
         self.layout, self.ally_actions = layout, ally_actions
