@@ -85,7 +85,7 @@ def test_pictures_in_chunks_give_the_same_gradient_and_keep_no_activations(monke
     def gradient_and_bytes():
         kept = []
         with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t.nbytes) or t, lambda t: t):
-            loss = encoder(images)[:, 0].sum()
+            loss = encoder(images.numpy())[:, 0].sum()
         return torch.autograd.grad(loss, encoder.layers[0].weight)[0], sum(kept)
 
     whole, whole_bytes = gradient_and_bytes()

@@ -288,12 +288,15 @@ def test_a_player_that_drops_out_inherits_its_teammates_future():
     step = envs.step(np.ones((2, 1, 1)))
     assert (step.done.tolist(), step.heir.tolist()) == ([True, False], [1, 0])
     # Row 0 quits at once, and row 1, worth 8, then acts and earns 3 and a final value of 2.
-    table = lambda *rows: torch.tensor(rows)  # noqa: E731
+    table = lambda *rows: np.array(rows)  # noqa: E731
     outcomes = Outcomes(
-        table([1.0, 1], [3, 3]), table([True, False], [True, True]), table([0.0, 0], [0, 2]), table([1, 0], [0, 0])
+        table([1.0, 1], [3, 3]),
+        table([True, False], [True, True]),
+        table([0.0, 0], [0, 2])[..., None],
+        table([1, 0], [0, 0]),
     )
     acted = table([True, False], [False, True], [True, False])
-    advantages = gae(outcomes, table([2.0, 99], [99, 8], [99, 99]), acted, 0.5, 0.5)
+    advantages = gae(outcomes, table([2.0, 99], [99, 8], [99, 99])[..., None], acted, 0.5, 0.5)[..., 0]
     assert advantages.tolist() == [[(1 + 0.5 * 8 - 2) + 0.25 * -4, 0], [0, 3 + 0.5 * 2 - 8]]
 
 
