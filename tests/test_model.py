@@ -19,12 +19,13 @@ def test_weight_shapes_depend_on_neither_the_map_nor_the_context():
 @pytest.mark.parametrize("name", [*standard_maps(), "random"])
 def test_one_set_of_weights_plays_legally_on_every_map(name):
     envs = batch_of(f"smacsim/{name}", 2)
-    view = envs.reset(np.arange(2)).view
+    view, state = envs.reset(np.arange(2))
     actor = Actor(lively_policy("smacsim/3m"), 2, view.alive.shape[1], seed=0)
     for _ in range(8):
-        actions = actor.act(view, deterministic=False).actions
+        _, actions, chosen_log_probs, _ = actor.act(view, deterministic=False, state=state)
+        assert np.isfinite(chosen_log_probs).all()
         assert np.take_along_axis(view.action_mask, actions.astype(int), 2)[view.alive].all()
-        view = envs.step(actions).next.view
+        view, state = envs.step(actions).next
 
 
 @pytest.mark.parametrize(
