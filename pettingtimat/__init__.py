@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from .wrappers.registry import register_smac
 
 if TYPE_CHECKING:
+    from .collecting.collect import collect
+    from .data.own_episodes import write_dataset
     from .policy import MAPPO, MAT, TIMAT, load
     from .train.evaluate import evaluate
     from .train.happo import HAPPO
@@ -15,7 +17,10 @@ if TYPE_CHECKING:
     from .wrappers.errors import UsageError
     from .wrappers.names import make
 
-__all__ = ["HAPPO", "MAPPO", "MAT", "TIMAT", "Offline", "TeamEnv", "UsageError", "evaluate", "load", "make", "vec_env"]
+__all__ = [
+    "HAPPO", "MAPPO", "MAT", "TIMAT", "Offline", "TeamEnv", "UsageError", "collect", "evaluate", "load", "make",
+    "vec_env", "write_dataset",
+]  # fmt: skip
 
 # Imported on first use, so that the wrappers and `--help` don't wait for torch.
 _HOMES = {
@@ -25,6 +30,8 @@ _HOMES = {
     "TIMAT": ".policy",
     "Offline": ".train.offline",
     "UsageError": ".wrappers.errors",
+    "collect": ".collecting.collect",
+    "write_dataset": ".data.own_episodes",
     "evaluate": ".train.evaluate",
     "load": ".policy",
     "make": ".wrappers.names",

@@ -1,19 +1,22 @@
 """The network as users hold it: built for an environment, saved, loaded and bound to a team."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
+from gymnasium.spaces import Box
 from pettingzoo import AECEnv
 from torch import Tensor, nn
 
+from . import ranks
 from .baselines.flat import input_size
 from .baselines.mappo import MappoNetwork
 from .baselines.mat import MatNetwork
 from .model.network import Network
-from .model.timat import TimatNetwork
+from .model.timat import FITTED_BLOCKS, TimatNetwork
 from .seeds import seeded_weights
 from .settings import NetworkSettings, TeamSettings
 from .storage import read_tensors, write_tensors
@@ -21,13 +24,19 @@ from .team import Team
 from .wrappers.contract import Features, StateFeatures, TeamSpec
 from .wrappers.errors import UsageError, unknown
 from .wrappers.names import as_pettingzoo
+from .wrappers.origin import Origin, mismatches
 from .wrappers.recipe import Recipe
-from .wrappers.roster import Roster, is_listed
+from .wrappers.roster import Roster, is_listed, largest, room_for
 from .wrappers.spaces.as_json import describe_roster, rebuild_roster
-from .wrappers.task import FLAT_SMAC, EnvLike, Task
+from .wrappers.task import FLAT_SMAC, EnvLike, Envs, Task
 from .wrappers.teams import Teams
 
+if TYPE_CHECKING:
+    from .data.opening import Paths
+
 POLICY_FILE = "policy.safetensors"
+SMAC_BASE = "smac-base"
+SHIPPED = {SMAC_BASE: Path(__file__).with_name(f"{SMAC_BASE}.safetensors")}
 BLOCKS = ("pictures", "entities", "obs_block", "encoder", "decoder", "critic")
 _SIZES = {
     "own": "features an agent",
@@ -37,27 +46,65 @@ _SIZES = {
     "choices": "choices in an action",
     "controls": "continuous values in an action",
 }
+_NEW_LAYERS = (
+    "the features here are not the policy's. The Obs Block, the Obs Encoder and the Action Decoder's attention carry "
+    "over. New layers: the input embedding and its normalisers, the action heads and tokens, and the Critic Block"
+)
+
+
+class Source(Protocol):
+    """What a policy learns from: an environment's `Task`, or a `Dataset`."""
+
+    @property
+    def roster(self) -> Roster: ...
+
+    @property
+    def origin(self) -> Origin: ...
+
+    @property
+    def storable_recipe(self) -> Recipe | None: ...
 
 
 class Policy(Network):
-    """A team policy for `env`: a name, an instance or a factory. `settings` are those of its `settings_class`.
+    """A team policy for `env`: a name, an instance or a factory, or a list of them.
 
-    `teams` splits opponents, here or in a trainer. All teams share the one network.
+    `settings` are those of its `settings_class`. `teams` splits opponents, here or in a trainer. All teams share
+    the one network.
     """
 
     algo: ClassVar[str]
+    _usual_smac_form: ClassVar[Mapping[str, Any]] = {}
 
-    def __init__(self, env: EnvLike | Task, *, seed: int = 0, teams: Any = None, **settings: Any) -> None:
-        task = self.task_of(env).split(TeamSettings(teams).teams)
-        self._build(task.roster.spec, self.settings_class.of(settings), seed)
-        self.adopt(task)
+    def __init__(self, env: Envs, *, seed: int = 0, teams: Any = None, **settings: Any) -> None:
+        self._build_for([task.split(TeamSettings(teams).teams) for task in self.tasks_of(env)], seed, settings)
+
+    @classmethod
+    def for_datasets(cls, files: "Paths", *, map: str | None = None, seed: int = 0, **settings: Any) -> Self:
+        """A policy for the spaces of recorded episodes, with no environment."""
+        from .data.opening import open_datasets  # h5py and the simulator are slow to import
+
+        policy = cls.__new__(cls)
+        policy._build_for(open_datasets(files, map, cls._usual_smac_form), seed, settings)
+        return policy
+
+    def _build_for(self, sources: Sequence[Source], seed: int, settings: Mapping[str, Any]) -> None:
+        self._build(_spec_for(sources), self.settings_class.of(settings), seed)
+        self.has_room = _needs_room(sources, self.features)
+        self.adopt(sources[0])
 
     def _build(self, spec: TeamSpec, settings: NetworkSettings, seed: int) -> None:
         with seeded_weights(seed, "weights"):
             super().__init__(spec, settings)
-        self.loaded_from: Path | None = None  # until it is trained further
+        self.loaded_from: str | None = None  # until it is trained further
         self.team_reward = "mean"
         self.masks_in_infos = False  # as seen in training
+        self._told: set[str] = set()
+        self.trained_on: list[Origin] = []
+        self.has_room = False  # built for several environments, so that a smaller one is padded
+
+    @property
+    def has_learned(self) -> bool:
+        return bool(self.trained_on) and not self.lacks_scales()
 
     @property
     def teams(self) -> Teams | None:
@@ -71,11 +118,59 @@ class Policy(Network):
     def task_of(self, env: EnvLike | Task) -> Task:
         return Task.of(env)
 
+    def smac_form(self) -> Mapping[str, Any]:
+        """The arguments under which SMAC gives the observations that this policy reads."""
+        if self.recipe is None or not self.recipe.is_smac:
+            return self._usual_smac_form
+        return {name: value for name, value in self.recipe.args.items() if name in FLAT_SMAC}
+
+    def tasks_of(self, env: Envs) -> list[Task]:
+        envs: Any = env if isinstance(env, list | tuple) else [env]
+        if not envs:
+            raise UsageError("the list of environments is empty: name at least one")
+        return [self.task_of(each) for each in envs]
+
     def fitted(self, env: EnvLike | Task, teams: Teams | None = None) -> Task:
         """`env` as this policy reads it, in `teams` or else in the policy's own."""
         task = self.task_of(env).split(teams or self.teams, self.features, listed=self._is_listed)
         self._check_fit(task.roster.spec)
-        return task
+        self._compare(task.roster, [task.origin])
+        return task.padded(self.features) if self.has_room else task
+
+    def reads(self, spec: TeamSpec) -> bool:
+        try:
+            self._check_fit(spec)
+        except UsageError:
+            return False
+        return True
+
+    def take_up(self, sources: Sequence[Source], seed: int) -> None:
+        """Get ready to learn from `sources`, with new layers if their features are not the policy's."""
+        for source in sources:
+            self._check_fit(source.roster.spec)
+            self._compare(source.roster, [source.origin, *(each.origin for each in sources)])
+        self.hold_scales()
+
+    def _compare(self, roster: Roster, origins: Sequence[Origin]) -> None:
+        """With what the policy has learned from. The first of `origins` is the `roster`'s."""
+        for text in mismatches([*self.trained_on, *origins]):
+            self._tell(text)
+        if any(origin.guessed_bounds for origin in (*self.trained_on, *origins)):
+            for space in (member.action for member in roster.members.values()):
+                if isinstance(space, Box) and ((space.low != -1) | (space.high != 1)).any():
+                    raise UsageError(
+                        f"the logged actions were taken to lie in [-1, 1], and here they lie in {space}: "
+                        "give the arrays and that action_space to pt.write_dataset, and pre-train on its file"
+                    )
+        is_new = bool(origins) and self.has_learned and origins[0] not in self.trained_on
+        if is_new and self.has_room and roster.listed and roster.spec.features != self.features:
+            self._tell(f"{origins[0].name} has fewer features than the policy, and zeros stand for the rest")
+
+    def _tell(self, text: str) -> None:
+        """Once."""
+        if text not in self._told and ranks.rank() == 0:
+            print(f"note: {text}", file=sys.stderr)
+        self._told.add(text)
 
     def adjust(self, settings: Mapping[str, Any]) -> None:
         """Take the context from `settings`. Any other of the network's must be as the weights have it."""
@@ -84,15 +179,17 @@ class Policy(Network):
             raise UsageError(f"{self.loaded_from or 'the policy'} has {own}, of which only the context can be changed")
         self.settings = replace(self.settings, **wanted)
 
-    def adopt(self, task: Task) -> None:
-        """Make `task` the environment that the checkpoint describes."""
-        self.described_roster = describe_roster(task.roster)
-        self.recipe = task.storable_recipe
+    def adopt(self, source: Source) -> None:
+        """Make `source` the environment that the checkpoint describes."""
+        self.described_roster = describe_roster(source.roster)
+        self.recipe = source.storable_recipe
 
     def _check_fit(self, spec: TeamSpec) -> None:
         theirs = spec.features
         if spec.aims and theirs.plain_actions == spec.actions:  # any of its actions may aim
             theirs = replace(theirs, plain_actions=self.features.plain_actions)
+        if self.has_room or not self._is_listed:
+            theirs = largest([theirs, self.features]) if room_for(self.features, spec) else theirs
         for name, meaning in _SIZES.items():
             if getattr(self.features, name) != getattr(theirs, name):
                 raise UsageError(
@@ -108,8 +205,10 @@ class Policy(Network):
         if playing is not None and self._is_listed and is_listed(playing):
             roster = Roster.of(playing, self.teams)
             self._check_fit(roster.spec)
+            roster = roster.padded(self.features) if self.has_room else roster
         else:  # finding its agents would take resetting it
             roster = rebuild_roster(self.described_roster, self.features)
+        self._compare(roster, [] if playing is None else [Origin.of(playing)])
         return Team(self, roster, env if isinstance(env, AECEnv) else playing, seed, self.masks_in_infos)
 
     def save(self, path: str | PathLike) -> None:
@@ -142,6 +241,8 @@ class Policy(Network):
             "roster": self.described_roster,
             "masks_in_infos": self.masks_in_infos,
             "team_reward": self.team_reward,
+            "trained_on": self.trained_on,
+            "has_room": self.has_room,
             "env": self.recipe and {"name": self.recipe.name, "args": self.recipe.written_args()},
         }
 
@@ -151,9 +252,24 @@ class TIMAT(Policy, TimatNetwork):
 
     algo = "timat"
 
+    def take_up(self, sources: Sequence[Source], seed: int) -> None:
+        fitting = all(self.reads(source.roster.spec) for source in sources)
+        if not fitting and self._custom_blocks().keys().isdisjoint(FITTED_BLOCKS):
+            had_learned = self.has_learned
+            with seeded_weights(seed, "new layers"):
+                self.refit(_spec_for(sources))
+            self.has_room = _needs_room(sources, self.features)
+            self.trained_on = [Origin(origin.name) for origin in self.trained_on]  # no layer now reads their features
+            self.adopt(sources[0])
+            if had_learned:
+                self._tell(_NEW_LAYERS)
+        super().take_up(sources, seed)
+
 
 class _Baseline(Policy):
     """It plays only the team that it was built for, and takes SMAC in the flat form that its authors use."""
+
+    _usual_smac_form = FLAT_SMAC
 
     def task_of(self, env: EnvLike | Task) -> Task:
         return Task.of(env).flattened()
@@ -187,6 +303,23 @@ class MAPPO(_Baseline, MappoNetwork):
 POLICIES: dict[str, type[Policy]] = {kind.algo: kind for kind in (TIMAT, MAT, MAPPO)}
 
 
+def _spec_for(sources: Sequence[Source]) -> TeamSpec:
+    """The first one's, with room for the features of all."""
+    specs = [source.roster.spec for source in sources]
+    features = largest(spec.features for spec in specs)
+    for source, spec in zip(sources, specs, strict=True):
+        if not room_for(features, spec):
+            raise UsageError(
+                f"one policy can't serve {source.origin.name} and the others: all must have the same kinds of input "
+                "(entities, pictures) and of action (aimed, continuous)"
+            )
+    return replace(specs[0], features=features)
+
+
+def _needs_room(sources: Sequence[Source], features: Features) -> bool:
+    return any(largest(each.features for each in source.roster.members.values()) != features for source in sources)
+
+
 def _blank(algo: str, spec: TeamSpec, settings: NetworkSettings) -> Policy:
     """With no environment."""
     policy = POLICIES[algo].__new__(POLICIES[algo])
@@ -195,17 +328,19 @@ def _blank(algo: str, spec: TeamSpec, settings: NetworkSettings) -> Policy:
 
 
 def policy_file(path: str | PathLike) -> Path:
+    if isinstance(path, str) and path.lower() in SHIPPED:  # a folder of that name is ./smac-base
+        return SHIPPED[path.lower()]
     path = Path(path).expanduser()
     file = path / POLICY_FILE if path.is_dir() else path
     if not file.is_file():
-        raise UsageError(f"no policy at {file}: give a run folder that train or pretrain wrote, or a .safetensors file")
+        raise UsageError(f"no policy at {file}: give a run folder, a .safetensors file or {', '.join(SHIPPED)}")
     return file
 
 
 def load(
     path: str | PathLike, *, context: int | None = None, into: Policy | None = None, **blocks: nn.Module
 ) -> Policy:
-    """The policy in a run folder or a file. TIMAT runs with any `context`, by default its own.
+    """The policy in a run folder or a file, or `smac-base`. TIMAT runs with any `context`, by default its own.
 
     A policy saved with blocks of your own needs them again, as in `load(path, encoder=MyEncoder(...))`,
     and a subclass of TIMAT needs an instance to load `into`.
@@ -221,7 +356,7 @@ def load(
         raise UsageError(f"{file} does not hold a policy that these classes can take: {detail}") from error
     if context is not None:
         policy.settings = policy.settings.of(asdict(policy.settings) | {"context": context})
-    policy.loaded_from = Path(path).expanduser().resolve()
+    policy.loaded_from = str(path) if file in SHIPPED.values() else str(Path(path).expanduser().resolve())
     return policy
 
 
@@ -250,6 +385,7 @@ def _restore(
     policy.load_state_dict(tensors)
     policy.described_roster, policy.team_reward = description["roster"], description["team_reward"]
     policy.masks_in_infos, env = description["masks_in_infos"], description["env"]
+    policy.trained_on, policy.has_room = [Origin(*each) for each in description["trained_on"]], description["has_room"]
     policy.recipe = env and Recipe.parse(env["name"], env["args"])
     return policy
 

@@ -10,8 +10,13 @@ from .wrappers.errors import UsageError, unknown
 from .wrappers.teams import Teams, parse_teams
 
 DETERMINISTIC = False  # how `act` and `evaluate` choose actions, unless told
+TASKS_AT_ONCE = 4  # environments or datasets in one update; with more, updates would be too few
 # The defaults that differ where actions aim. A larger entropy bonus is spent on spreading the aim over targets.
 AIMING = {"entropy": 0.002, "value_weight": 0.25, "epochs": 2}
+# And those for a policy that has learned already, and for one whose critic is new.
+FINE_TUNING = {"lr": 1e-3, "kind_entropy": 0.0}
+NEW_CRITIC = {"warmup": 16_384}
+SEVERAL_ENVS = {"batch": 1024}
 _KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
@@ -127,12 +132,18 @@ class EnvSettings(TeamSettings, MachineSettings):
         None, "processes that step them; 0 for none (default: one a game, one a core for PettingZoo's own)", 0, 1024
     )
     team_reward: Literal["mean", "sum"] = setting("mean", "how the agents' rewards make the team's")
-    max_steps: int = setting(10_000, "in evaluation, an episode is cut off after this many steps", 1)
+    max_steps: int = setting(10_000, "outside training, an episode is cut off after this many steps", 1)
 
 
 @dataclass(frozen=True)
 class HappoSettings(EnvSettings, TrainerSettings):
-    batch: int = setting(2048, "environment steps in a rollout, over all environments and ranks", 1, 2**24)
+    batch: int = setting(
+        2048,
+        f"steps in a rollout, over all copies and ranks; of each environment, and {SEVERAL_ENVS['batch']}, where "
+        "there are several",
+        1,
+        2**24,
+    )
     epochs: int = setting(3, f"passes over each rollout; {AIMING['epochs']} where actions aim", 1)
     minibatches: int = setting(4, "gradient steps in a pass", 1)
     sequential: bool = setting(False, "give each agent its own turn to update, as in textbook HAPPO")
@@ -156,6 +167,9 @@ class HappoSettings(EnvSettings, TrainerSettings):
     )
     value_weight: float = setting(1.0, f"weight of the critic's loss; {AIMING['value_weight']} where actions aim")
     clip_values: bool = setting(False, "hold the critic within clip of its values in the rollout, as PPO's authors do")
+    warmup: int = setting(
+        0, f"steps in which only the critic learns; {NEW_CRITIC['warmup']:,} for a trained policy that gets a new one"
+    )
     rest: bool = setting(True, "while every episode gets the best return, train only the critic")
     evals: int = setting(10, "evaluations, evenly spread over the run; 0 for none")
     eval_episodes: int | None = setting(
@@ -178,8 +192,12 @@ ALGORITHMS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class OfflineSettings(TrainerSettings):
-    map: str | None = setting(None, "the SMAC map on which the files were recorded, if their shapes don't tell")
-    batch: int = setting(256, "recorded steps in a gradient step", 1, 2**24)
+    map: str | None = setting(
+        None, "the SMAC map of other programs' files, if their paths and shapes don't tell; or maps, as in 3m,8m"
+    )
+    batch: int = setting(256, f"recorded steps of each task in a gradient step, of up to {TASKS_AT_ONCE}", 1, 2**24)
+    best: float = setting(1.0, "train only on this share of each task's episodes, those with the best returns", 1e-6, 1)
+    memory: float = setting(512.0, "megabytes of episodes that are held at once; more data stream through them", 1)
     held_out: float = setting(0.1, "share of the episodes kept out of training, to measure accuracy", 0, 0.9)
     evals: int = setting(10, "measurements on the held-out episodes, evenly spread over the run; 0 for none")
 
@@ -193,3 +211,9 @@ class PlaySettings(Settings):
 @dataclass(frozen=True)
 class EvalSettings(EnvSettings, PlaySettings):
     episodes: int = setting(256, "episodes to play", 1)
+
+
+@dataclass(frozen=True)
+class CollectSettings(EnvSettings, PlaySettings):
+    episodes: int = setting(1000, "episodes in the whole dataset", 1)
+    noise: float = setting(0.0, "the chance that an agent's action is replaced by a random legal one", 0, 1)

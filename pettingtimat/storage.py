@@ -1,7 +1,6 @@
-"""Files that are written whole or not at all, and tensors with a versioned description."""
+"""Files of tensors with a versioned description."""
 
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,23 +9,11 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
+from .atomic import write_atomically
 from .wrappers.errors import UsageError
 
 FORMAT_VERSION = 1
 _KEY = "pettingtimat"
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], description: Mapping[str, Any]) -> None:

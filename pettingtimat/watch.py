@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from .atomic import write_atomically
 from .policy import Policy
 from .settings import PlaySettings
-from .storage import write_atomically
 from .wrappers.driver import Driver, Env
 from .wrappers.errors import UsageError
 

@@ -5,6 +5,8 @@ import numpy as np
 import torch
 
 import pettingtimat as pt
+from pettingtimat.data.episodes import Episodes
+from pettingtimat.data.opening import open_datasets
 from pettingtimat.model.frame import Frame, Stretch, Trail, merged, targets_of
 from pettingtimat.train.objective import log_ratios
 from pettingtimat.train.rollout import Rollout
@@ -104,6 +106,7 @@ def write_pymarl(path, map_name="3m", episodes=12):
         "actions": np.zeros((*shape, 1), np.int64),
         "filled": np.zeros((*shape[:2], 1), np.int64),
     }
+    rewards = np.zeros((*shape[:2], 1), np.float32)
     count, width = game.get_obs_enemy_feats_size()
     for episode in range(episodes):
         game.reset()
@@ -118,10 +121,20 @@ def write_pymarl(path, map_name="3m", episodes=12):
                 arrays[name][episode, step] = value
             if over:
                 break
-            over = game.step(actions)[1]
+            rewards[episode, step], over, _ = game.step(actions)
     with h5py.File(path, "w") as file:
-        file.update(arrays)
+        file.update(arrays, reward=rewards)
     return path
+
+
+def all_steps(path, map_name=None):
+    (dataset,) = open_datasets(path, map_name)
+    return Episodes.joined([dataset.read(block) for block in dataset.index.blocks])
+
+
+def same_steps(first, second, but=("rewards",)):
+    ours, theirs = first.arrays(), second.arrays()
+    return all(np.array_equal(ours[name], theirs[name]) for name in ours if name not in but)
 
 
 def same_weights(first, second):

@@ -69,6 +69,32 @@ def test_pretrain_then_train_from_it(run):
     assert "only the context can be changed" in run("train smacsim/3m --init base --width 32", 2).err
 
 
+def test_collect_info_and_pretrain_on_a_folder(run):
+    run(f"train smacsim/3m --out a {SMALL}")
+    assert "(simulator): 5 episodes of timat" in run("collect a --episodes 5 --out data/3m.h5").out
+    run("collect random smacsim/2s3z --episodes 4 --out data/more/2s3z.h5")
+    assert "add --resume" in run("collect a --episodes 9 --out data/3m.h5", 2).err
+    first, second = json.loads(run("info data --json").out)
+    assert (first["env"], first["episodes"], second["agents"], second["player"]) == (
+        "smacsim/3m",
+        5,
+        5,
+        ["random play"],
+    )
+    run("pretrain data --steps 3 --out base")
+    told = run("info base").out
+    assert "smacsim/3m, smacsim/2s3z" in told and "version 1 of the simulator" in told
+    assert "smacsim/3m (simulator)" in run("eval base --episodes 1").out
+
+
+def test_several_environments_train_resume_and_repeat(run):
+    assert "2 environments (simulator)" in run(f"train smacsim/3m smacsim/2s3z --out a {SMALL}").out
+    run("train --config a/settings.toml --out b")
+    assert same_weights(pt.load("a"), pt.load("b"))
+    assert "256 steps" in run("train --out a --resume --steps 256").out
+    assert "has env = " in run("train smacsim/3m --out a --resume", 2).err
+
+
 def test_a_runs_saved_settings_reproduce_it(run):
     run(f"train smacsim/3m --env-arg max_allies=4 --seed 3 --context 2 --sequential --out a {SMALL}")
     run("train --config a/settings.toml --out b")
@@ -115,7 +141,13 @@ def test_a_stored_import_path_is_not_run_unless_named_again(run):
         ("train smacsim/3m --team-reward max", "unknown team_reward 'max'"),
         ("train smacsim/3m --device gpu", "cpu always works"),
         ("train smacsim/3m --env-arg flat", "key=value"),
-        ("train smacsim/3m extra", "unexpected argument 'extra'"),
+        ("check smacsim/3m extra", "unexpected argument 'extra'"),
+        ("train smacsim/3m gym/CartPole-v1", "one policy can't serve"),
+        ("collect random smacsim/3m", "--out 3m.h5"),
+        ("collect random --out a.h5", "name an environment"),
+        ("collect random smacsim/3m --out a.npz", "ends in .h5"),
+        ("collect random smacsim/3m --out a.h5 --noise 2", "noise must be from 0 to 1"),
+        ("info nowhere.h5", "no file at nowhere.h5"),
         ("train smacsim/3m --resume", "--resume needs --out"),
         ("train smacsim/3m --init nowhere", "no policy at nowhere"),
         ("train smacsim/3m --config nowhere.toml", "no file at nowhere.toml"),
@@ -124,7 +156,7 @@ def test_a_stored_import_path_is_not_run_unless_named_again(run):
         ("train mpe/simple_spread-v4 --env-arg M=5", "can't be built with the arguments"),
         ("pretrain", "name the files"),
         ("pretrain nowhere.h5", "no file at nowhere.h5"),
-        ("pretrain typo.toml --map 3m", "not a whole HDF5 file"),
+        ("pretrain typo.toml --map 3m", "not an HDF5 file"),
         ("eval", "required: policy"),
         ("eval typo.toml", "not a pettingtimat checkpoint"),
     ],

@@ -118,7 +118,7 @@ import os, torch, pettingtimat as pt
 torch.set_num_threads(8)
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 trainer = pt.HAPPO(pt.TIMAT("mpe/simple_spread"), "mpe/simple_spread")
-print(trainer.run.threads, type(trainer.task.batch(None, 2048, None, sum_rewards=False)).__name__)
+print(trainer.run.threads, type(trainer.courses[0].task.batch(None, 2048, None, sum_rewards=False)).__name__)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split()[-2:] == ["1", "ParallelBatch"]
 

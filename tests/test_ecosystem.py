@@ -70,7 +70,7 @@ def test_importing_the_package_loads_neither_torch_nor_numba():
 def test_supersuits_wrappers_work_on_flat_smac_and_we_train_on_the_result(wrap, features):
     env = wrap(pt.make("smacsim/3m", flat=True))
     trainer = pt.HAPPO(pt.TIMAT(env, width=16), env, **QUICK | {"batch": 256}).learn(256)
-    assert trainer.policy.features.own == features and trainer.policy.masks_in_infos and trainer.task.new
+    assert trainer.policy.features.own == features and trainer.policy.masks_in_infos and trainer.courses[0].task.new
     assert trainer.metrics[0]["episodes"] and trainer.metrics[0]["win_rate"] is not None
 
 
@@ -118,7 +118,7 @@ def test_gymnasium_environments_are_learned_with_one_agent_or_a_tuple_of_them(ag
 )
 def test_gymnasium_ids_train_with_their_agents_and_masks(name, agents):
     trainer = pt.HAPPO(pt.TIMAT(f"gym/{name}", width=16), f"gym/{name}", **QUICK).learn(64)
-    assert trainer.task.roster.spec.agents == agents and trainer.policy.masks_in_infos == (name == "Taxi")
+    assert trainer.courses[0].task.roster.spec.agents == agents and trainer.policy.masks_in_infos == (name == "Taxi")
 
 
 def test_gymnasiums_time_limit_is_a_truncation():

@@ -46,8 +46,8 @@ def test_what_comes_while_a_row_waits_belongs_to_its_last_action():
 def test_advantages_look_no_further_than_a_short_time_limit_unless_told(length, truncates, gamma, lam):
     env = Toy(length=length, truncates=truncates)
     usual, told = pt.HAPPO(pt.TIMAT(env), env), pt.HAPPO(pt.TIMAT(env), env, gamma=0, gae_lambda=0)
-    assert (usual.gamma, usual.gae_lambda) == pytest.approx((gamma, lam))
-    assert (told.gamma, told.gae_lambda) == (0, 0)
+    assert (usual.courses[0].gamma, usual.courses[0].gae_lambda) == pytest.approx((gamma, lam))
+    assert (told.courses[0].gamma, told.courses[0].gae_lambda) == (0, 0)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -53,7 +53,7 @@ class Table:
     def step(self, actions: np.ndarray, step: Step) -> dict[Hashable, float]:
         """Play, and fill this environment's rows of a blank `step`. Returns the agents' own rewards."""
         rows, seating = self.rows, self.seating
-        turn = self.driver.step(seating.read(actions[rows], self._acting))
+        turn = self.driver.step(seating.read(actions[rows], self.turn.seen))
         self.length += 1
         over = not turn.playing or self.length == self.rules.max_steps
         teams = self._teams()
@@ -104,7 +104,7 @@ class Table:
             seating.check(step.final.view, rows)
 
     def _show(self, moment: Moment, turn: Turn) -> None:
-        self._acting = list(turn.seen)
+        self.turn = turn
         self.seating.write(moment.view, self.rows.start, turn.seen, turn.infos)
         self.rules.state.write(moment.state, self.rows, self.env)
 

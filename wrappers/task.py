@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from functools import cache, partial
 from typing import Any, TypeAlias
@@ -15,6 +15,7 @@ from .cores import usable_cores
 from .driver import Env
 from .errors import UsageError
 from .names import as_pettingzoo, build, make, recipe_of
+from .origin import Origin
 from .parallel import ParallelBatch, Rules
 from .recipe import Recipe
 from .rivalry import refusal
@@ -25,6 +26,7 @@ from .teams import Teams
 from .workers import WorkerBatch
 
 EnvLike: TypeAlias = str | Env | gymnasium.Env | Callable[..., Any]
+Envs: TypeAlias = "EnvLike | Task | Sequence[EnvLike | Task]"
 FLAT_SMAC = {"flat": True, "ally_actions": True}
 _SIMULATED_BATCH, _PYTHON_BATCH, _GAMES = 128, 32, 4
 _SHORTEST_ROLLOUT = 16  # steps in each environment; advantages look no further ahead
@@ -37,6 +39,7 @@ class Task:
 
     def __init__(self, env: EnvLike) -> None:
         self.new: Callable[[], Env] | None  # None for an instance that can't be copied
+        self._is_instance = not (isinstance(env, str) or callable(env))
         if isinstance(env, str):
             self.new = partial(make, env)
             self.sample = self.new()
@@ -45,7 +48,7 @@ class Task:
             self.new = partial(build, env, {}, "the factory")
             self.sample, second = self.new(), self.new()
             if second.unwrapped is self.sample.unwrapped:  # `lambda: env` is an instance in disguise
-                self.new = copier(self.sample)
+                self.new, self._is_instance = copier(self.sample), True
             else:
                 self.sample.close()
                 second.close()
@@ -58,6 +61,7 @@ class Task:
         self._family = getattr(self.sample.unwrapped, "metadata", {}).get("name")
         self.findings = cache(self._survey)  # shared with the tasks that `split` makes
         self.roster = self._roster(None, is_listed(self.sample))
+        self.shows_state, self._own_spec = True, self.roster.spec
 
     @classmethod
     def of(cls, env: "EnvLike | Task") -> "Task":
@@ -73,6 +77,12 @@ class Task:
         task.roster = self._roster(teams, listed and self.roster.listed)
         if features and not task.roster.listed:
             task.roster = task.roster.padded(features)
+        return task
+
+    def padded(self, features: Features) -> "Task":
+        """With zeros after its own features, for a policy that has more."""
+        task = copy.copy(self)
+        task.roster = self.roster.padded(features)
         return task
 
     def flattened(self) -> "Task":
@@ -91,6 +101,10 @@ class Task:
         return self.recipe if self.recipe and self.recipe.is_literal() else None
 
     @property
+    def origin(self) -> Origin:
+        return Origin.of(self.sample)
+
+    @property
     def simulated(self) -> bool:
         """Whether results come from the built-in simulator, however it is wrapped."""
         return self._family == "smacsim"
@@ -101,6 +115,8 @@ class Task:
 
     @property
     def state(self) -> StateSpace:
+        if not self.shows_state:
+            return StateSpace()
         return StateSpace(self.findings().state, beside_entities=bool(self.roster.spec.entities))
 
     def refuse_rivals(self) -> None:
@@ -151,9 +167,19 @@ class Task:
             return WorkerBatch(self.new, rules, size, workers)
         return ParallelBatch([self.new() for _ in range(size)], rules, owned=True)
 
+    def single(self, *, sum_rewards: bool, max_steps: int) -> ParallelBatch:
+        """One environment in this process, for a player that reads PettingZoo's own dicts.
+
+        An instance is played itself, since a scripted player may look into it.
+        """
+        rules = Rules(self.roster, StateSpace(), sum_rewards, max_steps, refuses_rivals=False)
+        if self.new is None or self._is_instance:
+            return ParallelBatch([self.sample], rules, owned=False)
+        return ParallelBatch([self.new()], rules, owned=True)
+
     @property
     def _is_native(self) -> bool:
-        return self._native is not None and len(self.roster.spec.teams) == 1
+        return self._native is not None and self.shows_state and self.roster.spec == self._own_spec
 
     def _roster(self, teams: Teams | None, listed: bool) -> Roster:
         return Roster.of(self.sample, teams) if listed else self.findings().roster(self.sample, teams)
@@ -172,3 +198,13 @@ class Task:
             return size  # a game waits on its own process, so each gets a worker
         known = self.recipe is not None and self.recipe.name.startswith(_SELF_CONTAINED)
         return usable_cores() if known and min(size, usable_cores()) > 1 else 0
+
+
+def with_one_state(tasks: Sequence[Task]) -> list[Task]:
+    """One critic values them all, so it reads their states only if those are alike."""
+    if len(tasks) == 1 or len({task.state.sizes for task in tasks}) == 1:
+        return list(tasks)
+    stateless = [copy.copy(task) for task in tasks]
+    for task in stateless:
+        task.shows_state = False
+    return stateless

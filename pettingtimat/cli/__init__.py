@@ -8,12 +8,14 @@ from importlib import import_module
 from ..wrappers.errors import UsageError
 from .arguments import parse
 
+_HOMES = {"envs": ".inspection", "check": ".inspection", "info": ".info"}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     def run() -> int | None:
         command, options = parse(argv)
         # `commands` loads torch, which --help, a mistyped flag and a look at environments shouldn't wait for.
-        home = import_module(".inspection" if command in ("envs", "check") else ".commands", __name__)
+        home = import_module(_HOMES.get(command, ".commands"), __name__)
         return getattr(home, f"run_{command}")(options)
 
     return as_command("pettingtimat", run)

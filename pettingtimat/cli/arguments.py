@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 from ..settings import (
+    CollectSettings,
     EvalSettings,
     HappoSettings,
     ModelSettings,
@@ -28,7 +29,7 @@ class RunOptions(Settings):
     algo: Literal["timat", "mat", "mappo"] = setting(
         "timat", "the policy. To train, the baselines have their authors' settings in place of the defaults below"
     )
-    init: str | None = setting(None, "start from this run folder or policy file")
+    init: str | None = setting(None, "start from this run folder, policy file or smac-base")
     minutes: float | None = setting(None, "training time of the whole run; with --steps, the first to run out ends it")
 
 
@@ -53,16 +54,32 @@ class WatchOptions(Settings):
     max_steps: int = setting(500, "the episode is cut off after this many steps", 1, 5000)
 
 
-_POLICY = "policy", None, "a run folder or a .safetensors file"
+@dataclass(frozen=True)
+class CollectOptions(Settings):
+    out: str | None = setting(None, "the dataset's file, such as 3m.h5")
+    resume: bool = setting(False, "keep the episodes that --out has, and add to them")
+
+
+@dataclass(frozen=True)
+class InfoOptions(EvalOptions):
+    map: str | None = setting(None, "as for pretrain")
+
+
+_POLICY = "policy", None, "a run folder, a .safetensors file or smac-base"
+_PLAYER = "policy", None, "a run folder, a .safetensors file, smac-base or random"
+_PATHS = "files", "+", "datasets, folders of them, or policies"
 _ENV = "env", "?", "an environment, such as smacsim/3m or mpe/simple_spread-v4"
+_ENVS = "env", "*", "an environment, such as smacsim/3m or mpe/simple_spread-v4; or several, for one policy on all"
 _OWN_ENV = "env", "?", "an environment (default: the one that the policy was trained on)"
-_FILES = "files", "*", "HDF5 files of episodes, in pymarl's layout"
+_FILES = "files", "*", "datasets or folders of them: ours, pymarl's, OG-MARL's or MADiff's"
 _TEXT = "text", "?", "list only the names that contain this"
 _COMMANDS: dict[str, tuple[str, list[tuple[str, str | None, str]], list[type[Settings]]]] = {
-    "train": ("train online with HAPPO", [_ENV], [TrainOptions, ModelSettings, HappoSettings]),
+    "train": ("train online with HAPPO", [_ENVS], [TrainOptions, ModelSettings, HappoSettings]),
     "pretrain": ("train offline on recorded episodes", [_FILES], [PretrainOptions, ModelSettings, OfflineSettings]),
     "eval": ("measure a policy's return and win rate", [_POLICY, _OWN_ENV], [EvalOptions, EvalSettings]),
     "watch": ("draw one episode as a GIF", [_POLICY, _OWN_ENV], [WatchOptions, PlaySettings]),
+    "collect": ("record episodes for pretrain", [_PLAYER, _OWN_ENV], [CollectOptions, CollectSettings]),
+    "info": ("describe a dataset or a policy", [_PATHS], [InfoOptions]),
     "envs": ("list the environments that can be named", [_TEXT], []),
     "check": ("show what training would find in an environment, and what is wrong with it", [_ENV], [TeamSettings]),
 }
@@ -89,7 +106,7 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     if extra:
         raise UsageError(f"unexpected argument {extra[0]!r} (see pettingtimat {chosen.command} --help)")
     flags = {name: value for name, value in vars(namespace).items() if value not in (None, [])}
-    options = read_config(Path(flags.pop("config")), keys) if "config" in flags else {}
+    options = read_config(Path(flags.pop("config")), keys, _ENVS in positionals) if "config" in flags else {}
     if "algo" in flags and options.get("algo", flags["algo"]) != flags["algo"]:
         raise UsageError(
             f"the --config file holds settings for {options['algo']}: leave out --algo, or the file's algo"
@@ -147,8 +164,12 @@ def read_config(path: Path, keys: Sequence[str], several_envs: bool = False) -> 
     for key, value in options.items():
         if key not in keys:
             raise unknown(f"key in {path}", key, keys)
-        if key == "env" and not (several_envs or isinstance(value, str)):
+        if key == "env" and not (isinstance(value, str) or (several_envs and _is_texts(value))):
             raise UsageError(f'{path}: env is a name, as in env = "smacsim/3m", not {value!r}')
-        if key in ("env_arg", "files") and not (isinstance(value, list) and all(isinstance(x, str) for x in value)):
+        if key in ("env_arg", "files") and not _is_texts(value):
             raise UsageError(f'{path}: {key} is a list of text, as in {key} = ["...", "..."], not {value!r}')
     return options
+
+
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)

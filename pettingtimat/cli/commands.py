@@ -4,14 +4,16 @@ import json
 import os
 import re
 import time
+from collections.abc import Callable
 from dataclasses import asdict
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from .. import ranks
-from ..data.pymarl import recorded_env
+from ..collecting.collect import RANDOM, collect
 from ..policy import POLICIES, POLICY_FILE, Policy, load
-from ..settings import EvalSettings, HappoSettings, ModelSettings, OfflineSettings, PlaySettings
+from ..settings import CollectSettings, EvalSettings, HappoSettings, ModelSettings, OfflineSettings, PlaySettings
 from ..train.evaluate import evaluate
 from ..train.folder import RunFolder
 from ..train.happo import HAPPO
@@ -21,7 +23,7 @@ from ..wrappers.errors import UsageError
 from ..wrappers.names import is_import_path, make
 from ..wrappers.recipe import Recipe
 from ..wrappers.task import Task
-from .arguments import EvalOptions, PretrainOptions, RunOptions, TrainOptions, WatchOptions
+from .arguments import CollectOptions, EvalOptions, PretrainOptions, RunOptions, TrainOptions, WatchOptions
 
 Options = dict[str, Any]
 _PADDING = ("max_allies", "max_enemies")
@@ -30,30 +32,44 @@ _LIMITS = {"steps", "minutes"}
 
 def run_train(given: Options) -> None:
     saved = _saved(given)
-    known = Recipe.parse(saved["env"], saved.get("env_arg", [])) if "env" in saved else None
-    recipe, options = _recipe(given, known), saved | given
+    recipes, options = _recipes(given, saved), saved | given
     run = TrainOptions.of(TrainOptions.pick(options))
-    task, out = Task.from_recipe(recipe), run.out or _new_folder(recipe.name)
-    trainer = HAPPO(_policy(run, options, task), task, out=out, resume=run.resume, **HappoSettings.pick(options))
+    tasks, out = [Task.from_recipe(recipe) for recipe in recipes], run.out or _new_folder(recipes[0].name)
+    policy = _policy(run, options, lambda kind, **settings: kind(tasks, **settings))
+    trainer = HAPPO(policy, tasks, out=out, resume=run.resume, **HappoSettings.pick(options))
     last = trainer.learn(**_limits(run.steps, options)).metrics[-1:]
     result = ""
     if last and last[0]["eval_mean_return"] is not None:
         figures = _figures(last[0]["eval_mean_return"], last[0]["eval_win_rate"])
         result = f"; {figures} in {last[0]['eval_episodes']:.0f} evaluation episodes"
-    _report(f"{recipe}: {trainer.run.step:,} steps in {trainer.run.seconds:.0f} s{result}. Saved in {out}")
+    _report(f"{trainer.run.title}: {trainer.run.step:,} steps in {trainer.run.seconds:.0f} s{result}. Saved in {out}")
 
 
 def run_pretrain(given: Options) -> None:
     options = _saved(given) | given
     run, files = PretrainOptions.of(PretrainOptions.pick(options)), options.get("files")
     if not files:
-        raise UsageError("name the files of episodes, as in: pettingtimat pretrain 3m.h5 --map 3m")
-    task = Task(recorded_env(Path(files[0]).expanduser(), options.get("map")))
-    policy, out = _policy(run, options, task), run.out or _new_folder(Path(files[0]).stem)
+        raise UsageError("name the files of episodes, as in: pettingtimat pretrain 3m.h5")
+    policy = _policy(run, options, lambda kind, **chosen: kind.for_datasets(files, map=options.get("map"), **chosen))
+    out = run.out or _new_folder(Path(files[0]).stem)
     trainer = Offline(policy, files, out=out, resume=run.resume, **OfflineSettings.pick(options))
-    accuracy = trainer.learn(**_limits(run.steps, options)).measure().get("held_out_accuracy")
-    result = "no episodes held out" if accuracy is None else f"held-out accuracy {accuracy:.1%}"
+    held_out = trainer.learn(**_limits(run.steps, options)).measure()
+    result = f"held-out loss {held_out['held_out_loss']:.3f}" if held_out else "no episodes held out"
+    if (accuracy := held_out.get("held_out_accuracy")) is not None:
+        result = f"held-out accuracy {accuracy:.1%}"
     _report(f"{trainer.run.step:,} gradient steps in {trainer.run.seconds:.0f} s; {result}. Saved in {out}")
+
+
+def run_collect(options: Options) -> None:
+    chosen = CollectOptions.of(CollectOptions.pick(options))
+    if chosen.out is None:
+        raise UsageError("name the dataset's file, as in --out 3m.h5")
+    policy = None if options["policy"] == RANDOM else load(options["policy"])
+    recipe = _recipe(options, policy.recipe if policy else None)
+    task, settings = Task.from_recipe(recipe), CollectSettings.pick(options)
+    result = collect(policy or RANDOM, task, out=chosen.out, resume=chosen.resume, **settings)
+    figures = _figures(result.mean_return, result.win_rate)
+    print(f"{recipe}: {result.episodes:,} episodes of {result.player}; {figures}. Saved in {result.path}")
 
 
 def run_eval(options: Options) -> None:
@@ -98,9 +114,21 @@ def _limits(usual_steps: int, options: Options) -> Options:
     return {name: options[name] for name in _LIMITS if name in options} or {"steps": usual_steps}
 
 
+def _recipes(given: Options, saved: Options) -> list[Recipe]:
+    """The environments that the user names, or else those of the resumed run."""
+    known = [Recipe.parse(name, saved.get("env_arg", [])) for name in _listed(saved.get("env", []))]
+    if names := _listed(given.get("env", [])):
+        return [_recipe(given | {"env": name}, each) for name, each in zip_longest(names, known[: len(names)])]
+    return [_recipe(given, each) for each in known] or [_recipe(given, None)]
+
+
+def _listed(names: str | list[str]) -> list[str]:
+    return [names] if isinstance(names, str) else names
+
+
 def _recipe(given: Options, known: Recipe | None) -> Recipe:
     """The environment that the user names, with the `known` one's arguments where they apply."""
-    name = given.get("env")
+    name = given.get("env") or None
     if name is None:
         if known is None:
             raise UsageError("name an environment, such as smacsim/3m or mpe/simple_spread-v4")
@@ -115,13 +143,13 @@ def _recipe(given: Options, known: Recipe | None) -> Recipe:
     return Recipe(name, inherited | Recipe.parse(name, given.get("env_arg", [])).args)
 
 
-def _policy(run: RunOptions, options: Options, task: Task) -> Policy:
+def _policy(run: RunOptions, options: Options, build: Callable[..., Policy]) -> Policy:
     wanted = ModelSettings.pick(options)
     stored = ranks.from_first(lambda: _stored_policy(run, options))
     kind = POLICIES[run.algo] if stored is None else type(stored)
     if foreign := wanted.keys() - kind.settings_class.names():
         raise UsageError(f"{min(foreign)} is a setting of TIMAT, and {kind.__name__} has none: leave it out")
-    return kind(task, seed=int(options.get("seed", HappoSettings.seed)), **wanted) if stored is None else stored
+    return build(kind, seed=int(options.get("seed", HappoSettings.seed)), **wanted) if stored is None else stored
 
 
 def _stored_policy(run: RunOptions, options: Options) -> Policy | None:
@@ -146,7 +174,7 @@ def _new_folder(name: str) -> str:
     return f"runs/{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
 
 
-def _figures(mean_return: float, win_rate: float | None) -> str:
+def _figures(mean_return: float | None, win_rate: float | None) -> str:
     return ("" if win_rate is None else f"win rate {win_rate:.1%}, ") + f"return {mean_return:.2f}"
 
 

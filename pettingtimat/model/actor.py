@@ -50,6 +50,14 @@ class Actor:
         self.trail = trail
         return Decision(frame, actions, log_probs, None if percept.values is None else percept.values.numpy(force=True))
 
+    def overrule(self, view: View[np.ndarray], actions: np.ndarray) -> None:
+        """These were played in place of what `act` has just chosen."""
+        trail, acted = self.trail, view.alive
+        self.trail = trail._replace(
+            last_action=np.where(acted[..., None], actions, trail.last_action),
+            last_target=np.where(acted, targets_of(view.action_entity, actions), trail.last_target),
+        )
+
     @torch.inference_mode()
     def values(self, moment: Moment, rows: np.ndarray | None = None) -> np.ndarray:
         """If `moment` came next, in all rows or those that are true in `rows`. The next `act` is not affected."""

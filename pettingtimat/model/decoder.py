@@ -51,6 +51,12 @@ class ActionDecoder(nn.Module):
         self.control_head = linear(width, 2 * features.controls, 0.01) if features.controls else None
         self.control_tokens = nn.Parameter(torch.randn(features.controls, narrow)) if features.controls else None
 
+    @torch.no_grad()
+    def ignore(self, own: Tensor, entity: Tensor) -> None:
+        """As `EntityEmbedding.ignore`."""
+        if self.target_head:
+            self.target_head.row.weight[:, : len(entity)] *= ~entity
+
     def forward(self, encoded: Tensor, options: Options, lineup: Lineup, actions: np.ndarray) -> Distribution:
         """Each of L agents' distribution, given the (L, K + C) `actions` of those before it."""
         on_device, choices = partial(torch.as_tensor, device=encoded.device), self.features.choices

@@ -25,6 +25,15 @@ class EntityEmbedding(nn.Module):
         self.pool = RowPool(features.entity, settings.entity_width) if features.entity else None
         self.surroundings = linear(settings.entity_width, settings.width, 2**0.5, bias=False) if self.pool else None
 
+    @torch.no_grad()
+    def ignore(self, own: Tensor, entity: Tensor) -> None:
+        """Zero the weights of the features that are true in `own` (F,) and `entity` (G,)."""
+        weight = next(self.token.parameters())
+        weight[:, : len(own)] *= ~own
+        if self.pool:
+            self.pool.layer.weight *= ~entity
+            weight[:, -1 - len(entity) : -1] *= ~entity  # the last action's target
+
     def forward(self, sights: Sights, pictured: Tensor | None) -> Tensor:
         """(tokens, D), given what the picture encoder made of each one's picture."""
         pool, surroundings, norm = self.pool, self.surroundings, self.norm

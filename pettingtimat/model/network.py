@@ -79,5 +79,11 @@ class Network(nn.Module):
         """Whether it has normalisers of its inputs, and they have seen nothing yet."""
         return False
 
+    def hold_scales(self) -> None:
+        """Keep the inputs' normalisers as they are, if they have seen anything: moving them would change the policy."""
+        for module in self.modules():
+            if isinstance(module, Normaliser) and module is not self.return_scale:
+                module.held.copy_(module.count > 0)
+
     def update_scales(self, frames: Frame, state: State[np.ndarray] | None = None) -> None:
         """Show (any number, N) frames to the normalisers of the inputs, if there are any."""

@@ -17,12 +17,14 @@ class Normaliser(nn.Module):
     count: Tensor
     mean: Tensor
     variance: Tensor
+    held: Tensor  # weights were learned under this scale, so new data must not move it
     scale: Tensor  # (2, features): the centre and the spread
 
     def __init__(self, features: int) -> None:
         super().__init__()
         for name, shape in [("count", ()), ("mean", (features,)), ("variance", (features,))]:
             self.register_buffer(name, torch.zeros(shape, dtype=torch.float64))
+        self.register_buffer("held", torch.tensor(False))
         self.register_buffer("scale", torch.stack([torch.zeros(features), torch.ones(features)]))
 
     def update(self, samples: np.ndarray) -> None:
@@ -31,13 +33,22 @@ class Normaliser(nn.Module):
         if not number:
             return
         mean, variance = (torch.as_tensor(part, device=self.mean.device) for part in moments)
-        self.count += number
-        share, shift = number / self.count, mean - self.mean
-        self.variance += share * (variance - self.variance + (1 - share) * shift**2)
-        self.mean += share * shift
+        shift = mean - self.mean
+        if self.held:
+            # Only a feature that the clip would flatten gets a new spread.
+            distance = variance + shift**2
+            self.variance.copy_(torch.where(distance > (_LIMIT * self.scale[1]) ** 2, distance, self.variance))
+        else:
+            self.count += number
+            share = number / self.count
+            self.variance += share * (variance - self.variance + (1 - share) * shift**2)
+            self.mean += share * shift
         # A feature that has never varied keeps its scale, instead of exploding when it first does.
-        spread = torch.where(self.variance > 1e-12 * self.mean**2, self.variance.sqrt(), 1.0)
-        self.scale.copy_(torch.stack([self.mean, spread]))
+        self.scale.copy_(torch.stack([self.mean, torch.where(self.constant(), 1.0, self.variance.sqrt())]))
+
+    def constant(self) -> Tensor:
+        """Which features have never varied."""
+        return self.variance <= 1e-12 * self.mean**2
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
         """In place, and returns them: contiguous float32 `values`, with the features last."""

@@ -22,6 +22,7 @@ from .obs_block import ObsBlock
 from .packing import Sights, pack_options, pack_sights
 from .pictures import PictureEncoder
 
+FITTED_BLOCKS = ("pictures", "entities", "decoder", "critic")  # their shapes follow the environment's
 _SCALE_SAMPLE = 1024  # agents whose entities the normaliser sees in each update
 
 
@@ -57,7 +58,16 @@ class TimatNetwork(Network):
             if self.critic is not None and type(self.critic) is not CriticBlock:
                 raise UsageError(f"this critic reads {self.state_features}, not {state}: set policy.critic = None")
             self.critic = CriticBlock(state, self.settings).to(self.device)
+            self.return_scale = Normaliser(1).to(self.device)
         self.state_features = state
+
+    def refit(self, spec: TeamSpec) -> None:
+        """Make new layers for the features of `spec`. The attention over time, agents and predecessors stays."""
+        new, old = TimatNetwork(spec, self.settings).to(self.device), self.decoder
+        for name in ("query", "key", "own", "heard"):
+            setattr(new.decoder, name, getattr(old, name))
+        for name in ("spec", "features", "own_scale", "entity_scale", "state_features", *FITTED_BLOCKS):
+            setattr(self, name, getattr(new, name))
 
     def forward(self, stretch: Stretch, order: np.ndarray) -> Scores:
         """Each step is embedded once, however many later steps attend to it."""
@@ -106,9 +116,14 @@ class TimatNetwork(Network):
 
     def update_scales(self, frames: Frame, state: State[np.ndarray] | None = None) -> None:
         """Without the padding and the dead."""
+        first = self.lacks_scales()
         self.own_scale.update(frames.own[frames.alive])
         some = even_sample(frames.alive, _SCALE_SAMPLE)
         self.entity_scale.update(merged(frames.entities)[some][merged(frames.entity_mask)[some]])
+        # A constant teaches its weights nothing. Left random, they would add noise once it varies, as on another map.
+        for block in (self.entities, self.decoder) if first else ():
+            if ignore := getattr(block, "ignore", None):
+                ignore(self.own_scale.constant(), self.entity_scale.constant())
         if self.pictures:
             self.pictures.update_scale(merged(frames.pictures), frames.alive)
         update = getattr(self.critic, "update_scale", None)  # a user's critic may have none

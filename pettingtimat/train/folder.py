@@ -13,8 +13,9 @@ import tomli_w
 from filelock import FileLock, Timeout
 from torch import Tensor
 
+from ..atomic import write_atomically
 from ..policy import POLICY_FILE, Policy
-from ..storage import read_tensors, write_atomically, write_tensors
+from ..storage import read_tensors, write_tensors
 from ..wrappers.errors import UsageError
 from ..wrappers.toml_file import read_toml
 
@@ -23,7 +24,7 @@ SETTINGS_FILE = "settings.toml"
 METRICS_FILE, CURVE_FILE, RESUME_FILE = "metrics.csv", "curve.png", "resume.safetensors"
 _LOCK_FILE = ".lock"
 _SUBJECT = ("env", "env_arg", "files")
-_SPLIT = ("seed", "held_out")  # offline, these decide which episodes were never trained on
+_SPLIT = ("seed", "held_out", "best")  # offline, these decide which episodes were never trained on
 
 
 class RunFolder:

@@ -1,12 +1,11 @@
 """Online TIMAT: HAPPO on one shared network."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from os import PathLike
 from statistics import fmean
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -15,17 +14,15 @@ from torch import Tensor
 from .. import ranks
 from ..policy import Policy, as_policy
 from ..seeds import derive_one, seeded_weights
-from ..settings import AIMING, ALGORITHMS, EnvSettings, HappoSettings
+from ..settings import AIMING, ALGORITHMS, FINE_TUNING, NEW_CRITIC, SEVERAL_ENVS, EnvSettings, HappoSettings
 from ..wrappers.tally import return_columns
-from ..wrappers.task import EnvLike, Task
-from .advantages import usual_gamma, usual_lambda
+from ..wrappers.task import Envs, Task, with_one_state
+from .course import Course, combined, next_up
 from .cpu import one_torch_thread, side_by_side
 from .evaluate import evaluate
 from .folder import Row
-from .mastery import Mastery
 from .objective import FIGURES, Terms, happo_factor, happo_loss, log_ratios
 from .parts import in_parts
-from .rollout import Rollout
 from .run import Run
 
 _COLUMNS = (
@@ -37,8 +34,16 @@ _EXPLORING_STEPS = 100_000  # after these, kind_entropy has halved, however long
 _EVAL_EPISODES, _EVAL_SHARE = 64, 0.2
 
 
+class _Turn(NamedTuple):
+    """The agents of one course that learn together."""
+
+    course: Course
+    agents: np.ndarray
+    factors: np.ndarray | None  # (T, stretches, N), if they are fixed for the turn
+
+
 class HAPPO:
-    """Trains `policy` on `env`, in place. `settings` are those of `HappoSettings`.
+    """Trains `policy` on `env`, or on a list of environments, in place. `settings` are those of `HappoSettings`.
 
     A baseline has its authors' settings unless you give others, and those make this plain PPO.
 
@@ -49,7 +54,7 @@ class HAPPO:
     def __init__(
         self,
         policy: Policy | str | PathLike,
-        env: EnvLike | Task,
+        env: Envs,
         *,
         out: str | PathLike | None = None,
         resume: bool = False,
@@ -57,30 +62,26 @@ class HAPPO:
         callback: Callable[[Row], object] | None = None,
         **settings: Any,
     ) -> None:
-        self.policy = as_policy(policy)
-        task = self.policy.task_of(env)
-        recipe = task.storable_recipe
-        subject = {"env": recipe.name, "env_arg": recipe.written_args()} if recipe else {}
+        self.policy = policy = as_policy(policy)
+        tasks = with_one_state(policy.tasks_of(env))
         teams = settings.pop("teams", None)
-        if teams is not None or self.policy.teams:  # otherwise, a resumed run's own
-            settings["teams"] = self.policy.teams if teams is None else teams
-        usual = (AIMING if task.roster.spec.aims else {}) | ALGORITHMS[self.policy.algo]
-        if task.new is None or task.launches_game:  # their authors' number is out of reach
-            usual.pop("envs", None)
-        self.run = Run(self.policy, HappoSettings, usual, settings, subject, out, resume, progress, callback)
+        if teams is not None or policy.teams:  # otherwise, a resumed run's own
+            settings["teams"] = policy.teams if teams is None else teams
+        usual = self._usual_settings(tasks)
+        self.run = Run(policy, HappoSettings, usual, settings, _subject(tasks), out, resume, progress, callback)
         self.settings = self.run.settings
-        self.task = self.policy.fitted(task, self.settings.teams)
-        self.task.refuse_rivals()
-        self.policy.adopt(self.task)
-        self.policy.team_reward = self.settings.team_reward
-        self.policy.masks_in_infos = self.task.findings().masks_in_infos
-        limit, gamma, lam = self.task.findings().time_limit, self.settings.gamma, self.settings.gae_lambda
-        self.gamma = usual_gamma(limit) if gamma is None else gamma
-        self.gae_lambda = usual_lambda(limit) if lam is None else lam
+        for task in tasks:
+            task.split(self.settings.teams).refuse_rivals()
+        policy.take_up([task.split(self.settings.teams) for task in tasks], self.settings.seed)
+        tasks = [policy.fitted(task, self.settings.teams) for task in tasks]
+        self.courses = [Course(task, self.settings, number) for number, task in enumerate(tasks)]
+        policy.adopt(tasks[0])
+        policy.team_reward, policy.masks_in_infos = self.settings.team_reward, tasks[0].findings().masks_in_infos
         with seeded_weights(self.settings.seed, "critic"):
-            self.policy.add_critic(self.task.state.sizes)
-        other_teams = return_columns(len(self.task.roster.team_names()))[1:]
-        self.run.prepare((*_COLUMNS, *other_teams), str(recipe or "training" + " (simulator)" * task.simulated))
+            policy.add_critic(tasks[0].state.sizes)
+        other_teams = return_columns(max(len(task.roster.team_names()) for task in tasks))[1:]
+        own_figures = [name for course in self.courses for name in course.columns] * (len(tasks) > 1)
+        self.run.prepare((*_COLUMNS, *other_teams, *own_figures), _title(tasks), tasks)
 
     @property
     def metrics(self) -> list[Row]:
@@ -89,51 +90,60 @@ class HAPPO:
 
     def learn(self, steps: int | None = None, *, minutes: float | None = None) -> Self:
         """Train in whole rollouts, until `steps` environment steps or `minutes` have run out, with a resumed run's."""
-        settings, run = self.settings, self.run
-        batch, summed = ranks.share(settings.batch, "batch"), settings.team_reward == "sum"
-        usual = ranks.from_first(lambda: self.task.usual_envs(settings.workers, settings.batch, ranks.count()))
-        size = ranks.share(settings.envs, "envs") if settings.envs else -(-usual // ranks.count())
-        with closing(self.task.batch(size, batch, settings.workers, sum_rewards=summed)) as envs:
-            rollout = Rollout(self.policy, envs, batch, settings.seed, run.step, run.threads)
-            self._mastery = Mastery(envs.size * ranks.count())
+        run = self.run
+        with ExitStack() as stack:
+            for course in self.courses:
+                stack.enter_context(course.open(self.policy, run.step, run.threads))
             with run.learning(steps, minutes):
                 while run.unfinished():
-                    self._iterate(rollout)
+                    self._iterate(next_up(self.courses))
         return self
 
-    def _iterate(self, rollout: Rollout) -> None:
-        settings, run, tally = self.settings, self.run, rollout.crew.tally
-        order = ranks.from_first(lambda: run.rng.permutation(rollout.agents))
+    def _usual_settings(self, tasks: Sequence[Task]) -> dict[str, Any]:
+        policy, first = self.policy, tasks[0]
+        usual: dict[str, Any] = dict(AIMING) if first.roster.spec.aims else {}
+        if policy.has_learned and all(policy.reads(task.roster.spec) for task in tasks):
+            usual |= FINE_TUNING if policy.algo == "timat" else {}
+            has_critic = policy.critic is not None and policy.state_features == first.state.sizes
+            usual |= {} if has_critic and policy.return_scale.count else NEW_CRITIC
+        if len(tasks) > 1:  # half of the steps, in rollouts as long as usual
+            usual |= SEVERAL_ENVS | ({"envs": first.usual_envs(0, 1) // 2} if all(t.simulated for t in tasks) else {})
+        usual |= ALGORITHMS[policy.algo]
+        if first.new is None or first.launches_game:  # their authors' number is out of reach
+            usual.pop("envs", None)
+        return usual
+
+    def _iterate(self, courses: Sequence[Course]) -> None:
+        settings, run = self.settings, self.run
         with one_torch_thread():
-            rollout.collect(order, self.gamma, self.gae_lambda)
-            # One team's perfect record would be another's reason to learn.
-            resting = settings.rest and not self._has_rivals and self._mastery.reached(tally.returns())
+            mastered = [course.play(run.rng) for course in courses]
+            resting = settings.rest and all(mastered)
             began = time.perf_counter()
-            row = self._update(rollout, order, resting) | {"update_seconds": time.perf_counter() - began} | tally.take()
-            if not resting:
-                rollout.update_scales()
+            row = self._update(courses, only_critic=resting or run.step < settings.warmup)
+            row |= {"update_seconds": time.perf_counter() - began} | combined([course.report() for course in courses])
+            for course in () if resting else courses:
+                course.rollout.update_scales()
+        due = run.advance(sum(course.rollout.steps for course in courses), settings.evals)
         # An instance that can't be copied is in the middle of an episode, so it can't be evaluated on.
-        if run.advance(rollout.steps, settings.evals) and self.task.new:
+        if due and (judged := [course for course in self.courses if course.task.new]):
             with run.paused():
-                row |= ranks.from_first(partial(self._evaluate, row))
+                row |= ranks.from_first(lambda: combined([self._evaluate(course) for course in judged]))
         run.log(row)
 
-    @property
-    def _has_rivals(self) -> bool:
-        return any(self.task.roster.spec.teams)
-
-    def _update(self, rollout: Rollout, order: np.ndarray, resting: bool) -> Row:
+    def _update(self, courses: Sequence[Course], only_critic: bool) -> Row:
         settings, run = self.settings, self.run
         assert self.policy.critic is not None
-        rollout.standardise()
-        only: list[Tensor] | None = list(self.policy.critic.parameters()) if resting else None
+        for course in courses:
+            course.rollout.standardise()
+        only: list[Tensor] | None = list(self.policy.critic.parameters()) if only_critic else None
         logged, overshot = [], False
-        # One turn for each agent, or a single turn for all at once.
-        for agents in order[:, None] if settings.sequential else order[None]:
-            fixed = self._factors(rollout, order) if settings.sequential else None
-            for stretches in self._shuffled(rollout):
-                loss_of = partial(self._loss, rollout, self._terms(rollout, stretches, order, agents), fixed)
-                gradient, figures = run.gradient(loss_of, self._parts(rollout, stretches), only)
+        for turns in self._turns(courses):
+            for minibatch in self._shuffled(turns):
+                parts = []
+                for turn, stretches in zip(turns, minibatch, strict=True):
+                    terms = self._terms(turn, stretches, 1 / len(turns))
+                    parts += [(turn, terms, some) for some in self._parts(turn.course, stretches)]
+                gradient, figures = run.gradient(lambda part: self._loss(*part), parts, only)
                 if figures[FIGURES.index("kl")] > settings.max_kl > 0:
                     overshot = True
                     break
@@ -143,23 +153,33 @@ class HAPPO:
         run.pace = max(run.pace * _SLOWER, _SLOWEST) if overshot else min(run.pace * _FASTER, 1)
         return {"updates": len(logged), **dict(zip(FIGURES, map(fmean, zip(*logged, strict=True)), strict=False))}
 
-    def _terms(self, rollout: Rollout, stretches: np.ndarray, order: np.ndarray, agents: np.ndarray) -> Terms:
-        alive = rollout.flat_frames.alive.take(rollout.places(stretches)[rollout.earlier :].ravel(), 0)
-        weights = np.zeros(len(order), np.float32)
-        weights[agents] = 1 / max(int(alive[:, agents].sum()), 1)
-        settings, left = self.settings, self.run.share_left
-        bonus = settings.entropy + settings.rival_entropy * left * self._has_rivals
-        kind_bonus = settings.kind_entropy * left / (1 + self.run.step / _EXPLORING_STEPS)
-        return Terms(order, weights, 1 / int(alive.any(1).sum()), bonus, kind_bonus)
+    def _turns(self, courses: Sequence[Course]) -> Iterator[list[_Turn]]:
+        """A single turn for all agents at once, or one for each."""
+        if not self.settings.sequential:
+            yield [_Turn(course, course.order, None) for course in courses]
+            return
+        for place in range(max(len(course.order) for course in courses)):
+            learning = [course for course in courses if place < len(course.order)]
+            yield [_Turn(course, course.order[place, None], self._factors(course)) for course in learning]
 
-    def _loss(
-        self, rollout: Rollout, terms: Terms, fixed: np.ndarray | None, stretches: np.ndarray
-    ) -> tuple[Tensor, Tensor]:
-        factor = None if fixed is None else fixed[:, stretches].reshape(-1, rollout.agents)
+    def _terms(self, turn: _Turn, stretches: np.ndarray, share: float) -> Terms:
+        course, rollout = turn.course, turn.course.rollout
+        alive = rollout.flat_frames.alive.take(rollout.places(stretches)[rollout.earlier :].ravel(), 0)
+        weights = np.zeros(rollout.agents, np.float32)
+        weights[turn.agents] = share / max(int(alive[:, turn.agents].sum()), 1)
+        settings, left = self.settings, self.run.share_left
+        bonus = settings.entropy + settings.rival_entropy * left * course.has_rivals
+        kind_bonus = settings.kind_entropy * left / (1 + self.run.step / len(self.courses) / _EXPLORING_STEPS)
+        return Terms(course.order, weights, share / int(alive.any(1).sum()), bonus, kind_bonus)
+
+    def _loss(self, turn: _Turn, terms: Terms, stretches: np.ndarray) -> tuple[Tensor, Tensor]:
+        rollout = turn.course.rollout
+        factor = None if turn.factors is None else turn.factors[:, stretches].reshape(-1, rollout.agents)
         return happo_loss(self.policy, rollout.minibatch(stretches), factor, terms, self.settings)
 
-    def _factors(self, rollout: Rollout, order: np.ndarray) -> np.ndarray:
+    def _factors(self, course: Course) -> np.ndarray:
         """(T, stretches, N) factors under the present weights: shared weights move every agent's ratio."""
+        rollout, order = course.rollout, course.order
 
         @torch.no_grad()
         def of_part(stretches: np.ndarray) -> np.ndarray:
@@ -169,26 +189,43 @@ class HAPPO:
             factor = happo_factor(log_ratio, scores.spots, steps, order, self.settings.max_factor)
             return factor.reshape(rollout.stretch, len(stretches), -1)
 
-        parts = self._parts(rollout, np.arange(rollout.stretches))
+        parts = self._parts(course, np.arange(rollout.stretches))
         return np.concatenate(side_by_side(of_part, parts, self.run.threads), 1)
 
-    def _shuffled(self, rollout: Rollout) -> Iterator[np.ndarray]:
-        count = min(self.settings.minibatches, *ranks.gathered(rollout.stretches))
+    def _shuffled(self, turns: Sequence[_Turn]) -> Iterator[tuple[np.ndarray, ...]]:
+        """Minibatches, each with some stretches of every course."""
+        sizes = [turn.course.rollout.stretches for turn in turns]
+        count = min(self.settings.minibatches, *ranks.gathered(min(sizes)))
         for _ in range(self.settings.epochs):
-            yield from np.array_split(self.run.rng.permutation(rollout.stretches), count)
+            yield from zip(*(np.array_split(self.run.rng.permutation(size), count) for size in sizes), strict=True)
 
-    def _parts(self, rollout: Rollout, stretches: np.ndarray) -> list[np.ndarray]:
-        return in_parts(stretches, rollout.stretch, self.task.roster.spec, self.policy, self.run.threads)
+    def _parts(self, course: Course, stretches: np.ndarray) -> list[np.ndarray]:
+        return in_parts(stretches, course.rollout.stretch, course.task.roster.spec, self.policy, self.run.threads)
 
-    def _evaluate(self, latest: Row) -> Row:
+    def _evaluate(self, course: Course) -> Row:
         settings, run = self.settings, self.run
-        lengths = [row["mean_length"] for row in (*run.metrics, latest) if row["mean_length"]][-10:]
-        length = min(fmean(lengths or [settings.max_steps]), settings.max_steps)
+        length = min(fmean(course.lengths or [settings.max_steps]), settings.max_steps)
         all_steps = (run.step - run.budget.first_step) / (1 - run.share_left)
-        affordable = round(_EVAL_SHARE * all_steps / settings.evals / length)
+        affordable = round(_EVAL_SHARE * all_steps / settings.evals / length / len(self.courses))
         episodes = settings.eval_episodes or min(max(affordable, 1), _EVAL_EPISODES)
         shared = {name: getattr(settings, name) for name in EnvSettings.names()}
         result = evaluate(
-            self.policy, self.task, episodes, seed=derive_one(settings.seed, "evaluation", run.step), **shared
+            self.policy, course.task, episodes, seed=derive_one(settings.seed, "evaluation", run.step), **shared
         )
         return {"eval_episodes": episodes, "eval_mean_return": result.mean_return, "eval_win_rate": result.win_rate}
+
+
+def _subject(tasks: Sequence[Task]) -> dict[str, Any]:
+    """Nothing, unless the command line could name them."""
+    recipes = [recipe for task in tasks if (recipe := task.storable_recipe)]
+    if len(recipes) < len(tasks) or any(recipe.args != recipes[0].args for recipe in recipes):
+        return {}
+    names = [recipe.name for recipe in recipes]
+    return {"env": names if len(names) > 1 else names[0], "env_arg": recipes[0].written_args()}
+
+
+def _title(tasks: Sequence[Task]) -> str:
+    if len(tasks) == 1 and tasks[0].recipe:
+        return str(tasks[0].recipe)
+    name = f"{len(tasks)} environments" if len(tasks) > 1 else "training"
+    return name + " (simulator)" * any(task.simulated for task in tasks)

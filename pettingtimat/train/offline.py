@@ -1,10 +1,9 @@
 """Offline TIMAT: cross-entropy on recorded actions."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from statistics import fmean
 from typing import Any, Self
 
@@ -14,24 +13,27 @@ from torch import Tensor
 
 from .. import ranks
 from ..data.episodes import Episodes
-from ..data.pymarl import read_pymarl, recorded_env
+from ..data.opening import Paths, listed, open_datasets
+from ..data.pool import Pool, Window, by_task
 from ..model.frame import Frame, Stretch, Trail, merged, targets_of
 from ..model.network import Network
 from ..policy import Policy, as_policy
 from ..seeds import derive_one
-from ..settings import OfflineSettings
-from ..wrappers.errors import UsageError
+from ..settings import TASKS_AT_ONCE, OfflineSettings
 from .cpu import one_torch_thread, side_by_side
 from .folder import Row
 from .parts import in_parts
 from .run import Run
 
 _COLUMNS = ("loss", "accuracy", "held_out_loss", "held_out_accuracy")
-_STEPS_A_ROW, _SCALE_SAMPLE = 20, 4096
+_STEPS_A_ROW, _SCALE_DRAWS, _SCALE_STRETCHES = 20, 8, 16
+_STRETCH = 16  # shorter than online: a batch is small, and consecutive steps are much alike
+_MEGABYTE = 2**20
+_HELD_OUT_BYTES = 128 * _MEGABYTE
 
 
 class Offline:
-    """Trains `policy` on the episodes in `files`, in place. `settings` are those of `OfflineSettings`.
+    """Trains `policy` on the episodes in `files` and folders, in place. `settings` are those of `OfflineSettings`.
 
     With `out`, the run is kept in that folder, and with `resume` it goes on from the checkpoint there.
     `callback` is given each row of the metrics.
@@ -40,7 +42,7 @@ class Offline:
     def __init__(
         self,
         policy: Policy | str | PathLike,
-        files: str | PathLike | Iterable[str | PathLike],
+        files: Paths,
         *,
         out: str | PathLike | None = None,
         resume: bool = False,
@@ -48,21 +50,23 @@ class Offline:
         callback: Callable[[Row], object] | None = None,
         **settings: Any,
     ) -> None:
-        self.policy = as_policy(policy)
-        paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | PathLike) else files)]
-        if not paths:
-            raise UsageError("offline training needs at least one file of episodes")
+        self.policy = policy = as_policy(policy)
+        paths = listed(files)
         subject = {"files": [str(path.resolve()) for path in paths]}
-        self.run = Run(self.policy, OfflineSettings, {}, settings, subject, out, resume, progress, callback)
-        self.settings = self.run.settings
-        rng = np.random.default_rng(derive_one(self.settings.seed, "held out"))
-        tasks = [self.policy.fitted(recorded_env(path, self.settings.map)) for path in paths]
-        recorded = [read_pymarl(path, self.settings.map) for path in paths]
-        if not self.policy.features.entity:
-            recorded = [each.flattened(task.sample.flat_form) for each, task in zip(recorded, tasks, strict=True)]
-        self.training, self.held_out = zip(*(each.split(self.settings.held_out, rng) for each in recorded), strict=True)
-        self.policy.adopt(tasks[0])
-        self.run.prepare(_COLUMNS, ", ".join(path.name for path in paths))
+        self.run = Run(policy, OfflineSettings, {}, settings, subject, out, resume, progress, callback)
+        self.settings = chosen = self.run.settings
+        tasks = by_task(open_datasets(paths, chosen.map, policy.smac_form()))
+        sources = [datasets[0] for datasets in tasks]
+        policy.take_up(sources, chosen.seed)
+        self.pools = [Pool(datasets, policy.features, chosen.memory * _MEGABYTE / len(tasks)) for datasets in tasks]
+        rng = np.random.default_rng(derive_one(chosen.seed, "held out"))
+        for pool in self.pools:
+            if chosen.best < 1:
+                pool.keep_best(chosen.best)
+            pool.check_and_hold_out(chosen.held_out, _HELD_OUT_BYTES / len(tasks), rng)
+        policy.adopt(sources[0])
+        title = ", ".join(path.name for path in paths) if len(paths) < 5 else f"{len(paths)} datasets"
+        self.run.prepare(_COLUMNS, title, sources)
 
     @property
     def metrics(self) -> list[Row]:
@@ -70,62 +74,75 @@ class Offline:
         return self.run.metrics
 
     def learn(self, steps: int | None = None, *, minutes: float | None = None) -> Self:
-        """Train on each file in turn, until `steps` gradient steps or `minutes` have run out, with a resumed run's."""
+        """Train until `steps` gradient steps or `minutes` have run out, with a resumed run's."""
         run, recent = self.run, []
-        if ranks.from_first(self.policy.lacks_scales):  # a policy that has learned anything keeps its own
+        if run.step == 0:
             self._measure_scales()
+        self.policy.return_scale.count.zero_()  # a critic goes stale as the actor moves, and must be warmed up again
         with run.learning(steps, minutes):
             while run.unfinished():
                 with one_torch_thread():
-                    recent.append(self._descend(self.training[run.step % len(self.training)]))
+                    recent.append(self._descend())
                 due = run.advance(1, self.settings.evals)
                 if due or len(recent) == _STEPS_A_ROW or not run.share_left:
-                    losses, accuracies = zip(*recent, strict=True)
                     with run.paused():
                         held_out = self.measure() if due else {}
-                    run.log({"loss": fmean(losses), "accuracy": fmean(accuracies), **held_out})
+                    run.log(self._figures("", recent) | held_out)
                     recent.clear()
         return self
 
     def measure(self) -> Row:
-        """Loss and accuracy over every held-out action of a living agent, given its predecessors' real ones."""
+        """Each task's loss and accuracy on held-out actions, given their predecessors' real ones, averaged."""
         self.policy.eval()
-        totals, length = torch.zeros(3, dtype=torch.float64), self.policy.stretch
-        for episodes in filter(len, self.held_out):
-            score = partial(torch.no_grad()(self._score), episodes, length, np.arange(episodes.actions.shape[1]))
-            parts = in_parts(
-                np.arange(0, len(episodes), length), length, episodes.form.spec, self.policy, self.run.threads
-            )
-            totals += torch.stack(side_by_side(score, parts, self.run.threads)).cpu().double().sum(0)
-        loss, correct, count = totals.tolist()
-        return {"held_out_loss": loss / count, "held_out_accuracy": correct / count} if count else {}
+        totals, length = [], self.policy.stretch
+        for pool in self.pools:
+            score = partial(torch.no_grad()(self._score), length, np.arange(pool.spec.agents))
+            if pool.held_out:
+                parts = self._parts(pool, list(pool.held_out_windows(length)), length)
+                totals.append(torch.stack(side_by_side(score, parts, self.run.threads)).cpu().double().sum(0).tolist())
+        return self._figures("held_out_", totals)
+
+    def _figures(self, prefix: str, totals: Sequence[Sequence[float]]) -> Row:
+        if not (means := [(loss / count, right / count) for loss, right, count in totals if count]):
+            return {}
+        loss, accuracy = map(fmean, zip(*means, strict=True))
+        # No continuous action is ever guessed exactly.
+        return {f"{prefix}loss": loss, f"{prefix}accuracy": None if self.policy.features.controls else accuracy}
 
     def _measure_scales(self) -> None:
-        for episodes in self.training:
-            steps = np.linspace(0, len(episodes) - 1, min(len(episodes), _SCALE_SAMPLE), dtype=np.int64)
-            view = episodes.view(steps)
-            self.policy.update_scales(Frame.of(view, Trail.fresh(view.alive.shape, self.policy.features)))
+        length = self.policy.stretch
+        for pool in self.pools * _SCALE_DRAWS:
+            windows = pool.draw(_SCALE_STRETCHES, length, self.run.rng)
+            self.policy.update_scales(recorded_stretch(windows, length, self.policy).frames)
 
-    def _descend(self, episodes: Episodes) -> tuple[float, float]:
+    def _descend(self) -> list[float]:
         self.policy.train()
-        batch, rng = ranks.share(self.settings.batch, "batch"), self.run.rng
-        length = min(self.policy.stretch, batch)
-        # Stretches may hang over either end, so that every step is as likely to be drawn.
-        firsts = rng.integers(1 - length, len(episodes), math.ceil(batch / length))
-        order = rng.permutation(episodes.actions.shape[1])
+        batch, rng, at_once = (
+            ranks.share(self.settings.batch, "batch"),
+            self.run.rng,
+            min(len(self.pools), TASKS_AT_ONCE),
+        )
+        length, parts = min(self.policy.stretch, max(_STRETCH, 4 * self.policy.earlier), batch), []
+        for turn in range(self.run.step * at_once, (self.run.step + 1) * at_once):
+            pool = self.pools[turn % len(self.pools)]
+            windows, order = pool.draw(math.ceil(batch / length), length, rng), rng.permutation(pool.spec.agents)
+            parts += [(order, some) for some in self._parts(pool, windows, length)]
 
-        def loss_of(some: np.ndarray) -> tuple[Tensor, Tensor]:
-            totals = self._score(episodes, length, order, some)
+        def loss_of(part: tuple[np.ndarray, list[Window]]) -> tuple[Tensor, Tensor]:
+            totals = self._score(length, *part) / len(part[0])  # so that a large team weighs no more than a small one
             return totals[0], totals
 
-        parts = in_parts(firsts, length, episodes.form.spec, self.policy, self.run.threads)
-        gradient, (loss, correct, count) = self.run.gradient(loss_of, parts)
-        self.run.descend(gradient / (count or 1))
-        return loss / (count or 1), correct / (count or 1)
+        gradient, totals = self.run.gradient(loss_of, parts)
+        self.run.descend(gradient / (totals[-1] or 1))
+        return totals
 
-    def _score(self, episodes: Episodes, length: int, order: np.ndarray, firsts: np.ndarray) -> Tensor:
-        """Summed cross-entropy, right guesses and number of actions, in the stretches that begin at `firsts`."""
-        stretch = recorded_stretch(episodes, firsts, length, self.policy)
+    def _parts(self, pool: Pool, windows: list[Window], length: int) -> list[list[Window]]:
+        parts = in_parts(np.arange(len(windows)), length, pool.spec, self.policy, self.run.threads)
+        return [[windows[number] for number in part] for part in parts]
+
+    def _score(self, length: int, order: np.ndarray, windows: list[Window]) -> Tensor:
+        """Summed cross-entropy, right guesses and number of actions."""
+        stretch = recorded_stretch(windows, length, self.policy)
         guess, spots, _ = self.policy(stretch, order)
         actions = torch.as_tensor(merged(stretch.actions)[spots], device=self.policy.device)
         right = (guess.likeliest() == actions).all(-1)
@@ -134,18 +151,18 @@ class Offline:
         )
 
 
-def recorded_stretch(episodes: Episodes, firsts: np.ndarray, length: int, network: Network) -> Stretch:
-    """The frames that an actor would have seen, from `firsts` on and before them. Any memory starts empty."""
+def recorded_stretch(windows: Sequence[Window], length: int, network: Network) -> Stretch:
+    """The frames that an actor would have seen, in `windows` and before them. Any memory starts empty."""
     earlier = network.earlier + 1  # one step more, for the first frame's last action
-    wanted = firsts + np.arange(-earlier, length)[:, None]
-    steps = wanted.clip(0, len(episodes) - 1)
-    view, actions = episodes.view(steps), episodes.actions[steps][..., None].astype(np.float32)
-    view.alive[wanted != steps] = False
+    wanted = np.array([first for _, first in windows])[:, None] + np.arange(-earlier, length)
+    steps = wanted.clip(0, np.array([len(block) - 1 for block, _ in windows])[:, None])
+    taken = Episodes.joined([block.take(some) for (block, _), some in zip(windows, steps, strict=True)])
+    view, actions = taken.view(), taken.actions
+    view.alive[(wanted != steps).ravel()] = False
+    # The windows lie end to end. Each one's first frame follows another's last, and is never read.
     trail = Trail.fresh(view.alive.shape, network.features, network.memory)
     trail.last_action[1:], trail.last_target[1:] = actions[:-1], targets_of(view.action_entity[:-1], actions[:-1])
-    times = np.arange(1, len(steps))[:, None, None]
-    continues = view.alive[:-1] & ~episodes.starts(steps[1:])[..., None]
-    trail.age[1:] = times - np.maximum.accumulate(np.where(continues, 0, times))
-    places = np.arange(steps.size).reshape(steps.shape)
-    frames = Frame.of(view, trail).map(merged)
-    return Stretch(frames, places[1:earlier], places[earlier:], merged(actions[earlier:]), None)
+    times = np.arange(1, len(taken))[:, None]
+    trail.age[1:] = times - np.maximum.accumulate(np.where(view.alive[:-1] & ~taken.fresh[1:], 0, times))
+    places = np.arange(len(taken)).reshape(steps.shape).T.copy()
+    return Stretch(Frame.of(view, trail), places[1:earlier], places[earlier:], actions[places[earlier:].ravel()], None)

@@ -41,11 +41,11 @@ class ProgressBar:
 
     def show(self, row: Mapping[str, float | None], share: float) -> None:
         self.latest |= {name: value for name, value in row.items() if value is not None}
-        step, now = int(self.latest["step"]), time.perf_counter()
-        left = timedelta(seconds=round((now - self.began) * (1 - share) / (share - self.first)))
+        counter, now = "step" if "step" in self.latest else "episode", time.perf_counter()
+        left = timedelta(seconds=round((now - self.began) * (1 - share) / (share - self.first or 1)))
         figures = [form.format(self.latest[name]) for name, form in _SHOWN.items() if name in self.latest]
         text = "  ".join([*figures, f"{left} left"])
         self.bar.update(self.task, completed=_WHOLE * share, description=text)
         if self.bar.disable and (now - self.logged_at >= _LOG_SECONDS or share == 1):
             self.logged_at = now
-            self.console.print(f"step {step:,}  {text}")
+            self.console.print(f"{counter} {int(self.latest[counter]):,}  {text}")

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from .. import ranks
-from ..policy import Policy
+from ..policy import Policy, Source
 from ..seeds import derive
 from ..settings import TrainerSettings
 from ..wrappers.errors import UsageError
@@ -70,14 +70,15 @@ class Run(Generic[Chosen]):
             lambda: self.folder.check_same(saved, self.identity, asdict(self.settings)) if self.folder else None
         )
         self._saved_budget = {name: saved.get(name) for name in ("steps", "minutes")}
-        self.init = saved.get("init") if saved else policy.loaded_from and str(policy.loaded_from)
+        self.init = saved.get("init") if saved else policy.loaded_from
         self.step, self.seconds, self._has_learned = 0, 0.0, False
         self.pace = 1.0  # the share of the scheduled learning rate that is used
         self.metrics: list[Row] = []
 
-    def prepare(self, columns: tuple[str, ...], title: str) -> None:
+    def prepare(self, columns: tuple[str, ...], title: str, sources: Sequence[Source]) -> None:
         """Call once the policy has all its blocks. A resumed run gets its weights and counters back here."""
         self.columns, self.title = ("step", "seconds", "steps_per_second", "lr", *columns), title
+        self._origins = [source.origin for source in sources]
         device = device_named(self.settings.device)
         self.policy.to(device)
         # Acting is in float32, and a narrow Gaussian would take bfloat16's rounding for a step that went too far.
@@ -98,6 +99,7 @@ class Run(Generic[Chosen]):
         first = (self.step, self.seconds) if self._has_learned else (0, 0.0)  # a resumed run's count toward it
         self.budget, self._has_learned = Budget.of(steps, minutes, *first), True
         self.policy.loaded_from = None
+        self.policy.trained_on = list(dict.fromkeys([*self.policy.trained_on, *self._origins]))
         keep_freed_memory()
         if set(self.policy.parameters()) != set(self.optimiser.parameters):
             raise UsageError("the policy's blocks have changed since this trainer was made: make the trainer last")

@@ -79,7 +79,7 @@ class UniformEnv(ParallelEnv):
 
     def step(self, actions: dict[int, Any]) -> tuple[dict, dict, dict, dict, dict]:
         seating, numbers = self._seating, dict(self._seating.numbers)
-        turn = self._driver.step(seating.read(self._joint(actions), self._acting))
+        turn = self._driver.step(self.translate(actions))
         over = not turn.playing
         if not over:
             seating.update(turn.present, self._spaces_of)
@@ -96,6 +96,17 @@ class UniformEnv(ParallelEnv):
         truncations = {seat: seat in truncated for seat in self.possible_agents}
         self.agents = [] if over else self.agents
         return seen, rewards, terminations, truncations, infos
+
+    def show(self, turn: Turn, is_first: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The seats' observations and masks for a `turn` of the environment, which somebody else steps."""
+        if is_first:
+            self._seating.update([], self._spaces_of)
+        self._seating.update(turn.present, self._spaces_of)
+        return np.stack(list(self._observe(turn, [], {})[0].values())), self._legal[:, self.options]
+
+    def translate(self, actions: Any) -> dict[Hashable, Any]:
+        """From an action for each seat to those of the environment's own agents."""
+        return self._seating.read(self._joint(actions), self._acting)
 
     def render(self) -> Any:
         return self.env.render()

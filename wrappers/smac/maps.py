@@ -12,6 +12,7 @@ from .scenario_file import parse_scenario, read_scenario
 from .units import UNITS
 
 _SIDE = r"(?:\d{1,9}[a-z]+)+"
+GENERATED_NAME = f"({_SIDE})(?:_vs_({_SIDE}))?"
 _BY_CODE = {unit.code: unit.name for unit in UNITS.values()}
 _OTHER_FORMS = "Names such as 7m_vs_8m or 4s6z, random, and paths of .toml files make new maps."
 
@@ -32,7 +33,7 @@ def find_scenario(name: str) -> Scenario:
     for standard, scenario in standard_maps().items():
         if standard.lower() == lowered:
             return scenario
-    sides = re.fullmatch(f"({_SIDE})(?:_vs_({_SIDE}))?", lowered)
+    sides = re.fullmatch(GENERATED_NAME, lowered)
     if sides is None:
         raise unknown("map", name, standard_maps(), _OTHER_FORMS)
     try:

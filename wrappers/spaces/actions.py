@@ -10,6 +10,7 @@ from ..errors import UsageError
 from .leaves import Leaf, at, leaves, nested
 
 MAX_OPTIONS = 100_000
+_MARGIN = 1e-3  # an action on a bound would be an infinite control, so it is taken to lie this far inside
 
 
 class Actions:
@@ -46,6 +47,22 @@ class Actions:
         if self._start is not None:
             return int(choices[0]) + self._start
         return nested(self.space, self._values(choices, controls))
+
+    def encode(self, actions: Any, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The inverse of `read`, for `count` actions at once: choices, controls, and which lie in the space."""
+        choices, controls, fits = [np.zeros((count, 0))], [np.zeros((count, 0))], np.ones(count, bool)
+        for (path, leaf), counts in zip(self._leaves, self._counts, strict=True):
+            is_box = isinstance(leaf, spaces.Box)
+            values = np.asarray(at(actions, path), float).reshape(
+                count, spaces.flatdim(leaf) if is_box else len(counts)
+            )
+            if is_box:
+                fits &= self._bounds[path].holds(values).all(1)
+                controls.append(self._bounds[path].unbounded(values))
+            else:
+                choices.append(values - np.ravel(getattr(leaf, "start", 0)))
+                fits &= ((choices[-1] >= 0) & (choices[-1] < counts) & (values.round() == values)).all(1)
+        return np.concatenate(choices, 1), np.concatenate(controls, 1), fits
 
     def random(self, mask: Any, rng: np.random.Generator) -> Any:
         """A legal action, drawn uniformly where the space is bounded."""
@@ -122,3 +139,18 @@ class _Bounds:
             values = np.where(self.above & self.below, values, one_sided)
         values = values.round() if self.whole else values
         return np.asarray(np.minimum(np.maximum(values, self.box.low), self.box.high), self.box.dtype)
+
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        """For (any, size) `values`, give or take their rounding."""
+        low, high, slack = self.box.low.ravel(), self.box.high.ravel(), 1e-6 * (1 + np.abs(np.nan_to_num(values)))
+        return np.isfinite(values) & (values >= low - slack) & (values <= high + slack)
+
+    def unbounded(self, values: np.ndarray) -> np.ndarray:
+        """The inverse of `within`, for (any, size) `values`."""
+        above, below, low, high, middle, radius = map(
+            np.ravel, (self.above, self.below, self.low, self.high, self.middle, self.radius)
+        )
+        values = np.nan_to_num(values, posinf=0, neginf=0)
+        closed = np.arctanh(((values - middle) / np.where(radius, radius, 1)).clip(_MARGIN - 1, 1 - _MARGIN))
+        beyond = np.where(below, values - low, high - values).clip(_MARGIN)
+        return np.where(above & below, closed, np.where(above | below, beyond + np.log(-np.expm1(-beyond)), values))

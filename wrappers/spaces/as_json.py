@@ -68,4 +68,4 @@ def rebuild_roster(data: dict[str, Any], features: Features) -> Roster:
     distinct = [AgentSpaces(*map(_rebuild, pair)) for pair in data["spaces"]]
     members = {agent: distinct[index] for agent, index in data["agents"]}
     roster = Roster(members, data["teams"], turn_based=data["turn_based"], room=data["room"])
-    return roster if roster.listed else roster.padded(features)
+    return roster if roster.listed and roster.spec.features == features else roster.padded(features)

@@ -1,0 +1,58 @@
+"""The steps of a batch of environments, sorted into whole episodes."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from ..data.episodes import BLOCK_BYTES, Episodes, starts_of
+from ..data.writer import Writer
+from ..wrappers.contract import EnvBatch, Step, View
+
+_SAVE_SECONDS = 5
+
+
+class Recorder:
+    """Each environment owes a fixed number of `episodes`: taking the first to finish would favour short ones."""
+
+    def __init__(self, envs: EnvBatch, episodes: int, writer: Writer) -> None:
+        self.writer, self.rows = writer, len(envs.spec.teams)
+        self.owed = np.bincount(np.arange(episodes) % envs.size, minlength=envs.size)
+        # A track is one row's part in an episode. The steps in `_pending` carry its number as their episode's.
+        self._tracks = np.arange(envs.size * self.rows)
+        self._fresh = np.ones((len(self._tracks), envs.spec.agents), bool)
+        self._returns, self._lengths = np.zeros(envs.size), np.zeros(envs.size)
+        self._pending: list[Episodes] = []
+        self._finished: dict[int, tuple[float, float]] = {}  # returns and verdicts, by the number of the episode
+        self._finished_bytes, self._saved_at = 0.0, time.monotonic()
+
+    def add(self, view: View[np.ndarray], actions: np.ndarray, step: Step) -> None:
+        steps, firsts = Episodes.of(view, actions, self._tracks, self._fresh, step.reward), slice(0, None, self.rows)
+        self._pending.append(steps.only(np.repeat(self.owed > 0, self.rows)))
+        self._fresh = (self._fresh & ~view.alive) | step.left | step.over[:, None]
+        self._returns, self._lengths = self._returns + step.reward[firsts], self._lengths + 1
+        over = step.over[firsts]
+        for env in np.flatnonzero(over & (self.owed > 0)):
+            self._finished[self._tracks[env * self.rows] // self.rows] = self._returns[env], step.won[firsts][env]
+            self._finished_bytes += self._lengths[env] * steps.bytes / len(over)
+        self._returns[over] = self._lengths[over] = 0
+        self.owed, self._tracks = self.owed - over, self._tracks + len(self._tracks) * step.over
+        if self._finished_bytes >= 4 * BLOCK_BYTES or time.monotonic() - self._saved_at >= _SAVE_SECONDS:
+            self.save()
+
+    def save(self) -> None:
+        """Hand the finished episodes to the writer."""
+        if not self._finished:
+            return
+        steps, finished = Episodes.joined(self._pending), dict(sorted(self._finished.items()))
+        done = np.isin(steps.episode // self.rows, list(finished))
+        self._pending, self._finished, self._finished_bytes = [steps.only(~done)], {}, 0.0
+        places = np.flatnonzero(done)[steps.episode[done].argsort(kind="stable")]
+        # A reward that comes while a row waits belongs to its last action.
+        acted = np.count_nonzero(steps.seen.alive[places], 1) > 0
+        heads = np.flatnonzero(acted | starts_of(steps.episode[places]))
+        rewards = np.add.reduceat(steps.rewards[places], heads)[acted[heads]]
+        played = steps.take(places[acted])
+        returns, won = np.array(list(finished.values())).T
+        self.writer.add(replace(played, rewards=rewards, episode=played.episode // self.rows), returns, won)
+        self._saved_at = time.monotonic()

@@ -1,0 +1,108 @@
+"""Our own datasets: HDF5 with a description, and a group of compressed arrays for each block of episodes."""
+
+import json
+from dataclasses import asdict, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from ..wrappers.contract import Features, TeamSpec
+from ..wrappers.errors import UsageError
+from ..wrappers.origin import Origin
+from ..wrappers.recipe import Recipe
+from ..wrappers.roster import Roster
+from ..wrappers.spaces.as_json import describe_roster, rebuild_roster
+from .dataset import Dataset, Index
+from .episodes import Episodes, starts_of
+from .hdf5 import in_episodes, opened
+
+FORMAT_VERSION = 1
+KEY, BLOCKS = "pettingtimat", "blocks"
+_INDEX = np.dtype([("length", "i8"), ("return", "f8"), ("won", "f8")])
+
+
+def describe(roster: Roster, origin: Origin, recipe: Recipe | None, player: str | None) -> str:
+    spec = roster.spec
+    return json.dumps(
+        {
+            "format": FORMAT_VERSION,
+            "env": recipe and {"name": recipe.name, "args": recipe.written_args()},
+            "origin": origin._asdict(),
+            "player": player,
+            "roster": describe_roster(roster),
+            "features": asdict(spec.features),
+            "entities": spec.entities,
+            "actions": spec.actions,
+        }
+    )
+
+
+def write_block(group: h5py.Group, block: Episodes, returns: np.ndarray, won: np.ndarray) -> None:
+    lengths = np.diff(np.flatnonzero(starts_of(block.episode)), append=len(block))
+    group["episodes"] = np.array(list(zip(lengths, returns, won, strict=True)), _INDEX)
+    for name, array in block.arrays().items():
+        if name != "episode":
+            packing = {"chunks": array.shape, "compression": "gzip", "compression_opts": 1} if array.size else {}
+            group.create_dataset(name, data=array, **packing)
+
+
+def is_store(path: Path) -> bool:
+    with opened(path) as file:
+        return KEY in file
+
+
+def read_description(path: Path) -> dict[str, Any]:
+    with opened(path) as file:
+        text = file[KEY][()]
+    try:
+        description = json.loads(text)
+        version = int(description["format"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise UsageError(f"{path} has a damaged description: copy or collect it again") from error
+    if version > FORMAT_VERSION:
+        raise UsageError(
+            f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}: upgrade pettingtimat"
+        )
+    return description
+
+
+def open_store(path: Path) -> Dataset:
+    description = read_description(path)
+    try:
+        features, env = Features(**description["features"]), description["env"]
+        roster = rebuild_roster(description["roster"], features)
+        roster = roster.padded(features, description["entities"], description["actions"])
+        origin, recipe = Origin(**description["origin"]), env and Recipe.parse(env["name"], env["args"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise UsageError(f"{path} has a damaged description: copy or collect it again ({error!r})") from error
+    with opened(path) as file:
+        names = sorted(file[BLOCKS])
+        tables = [file[BLOCKS][name]["episodes"][:] for name in names]
+    episodes, bounds = np.concatenate([np.zeros(0, _INDEX), *tables]), np.cumsum([0, *map(len, tables)]).tolist()
+    groups = {range(*span): name for span, name in zip(pairwise(bounds), names, strict=True)}
+    index = Index(episodes["length"], episodes["return"], episodes["won"], list(groups))
+
+    def read(block: range) -> Episodes:
+        with opened(path, in_episodes(block)) as file:
+            arrays = {name: array[:] for name, array in file[BLOCKS][groups[block]].items()}
+            found = Episodes.from_arrays(arrays | {"episode": index.numbers(block)})
+        if not _is_shaped(found, roster.spec):
+            raise UsageError(f"{path}: the arrays{in_episodes(block)} are not those that its description gives")
+        return found
+
+    return Dataset(path, "pettingtimat HDF5", roster, origin, recipe, index, read, description["player"])
+
+
+def _is_shaped(block: Episodes, spec: TeamSpec) -> bool:
+    """The kernels that read them check no bounds."""
+    view = replace(spec, teams=(0,)).blank(0)
+    actions = np.zeros((0, spec.agents, spec.features.choices + spec.features.controls))
+    usual, rows = Episodes.of(view, actions, np.zeros(0, np.int64)).arrays(), np.count_nonzero(block.seen.entity_mask)
+    return all(
+        (array.dtype, array.shape)
+        == (usual[name].dtype, (rows if name == "entities" else len(block), *usual[name].shape[1:]))
+        for name, array in block.arrays().items()
+    )

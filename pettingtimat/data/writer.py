@@ -1,0 +1,120 @@
+"""Writing a dataset so that no interruption can damage it.
+
+HDF5 can't be appended to safely. So each block goes into a small dataset of its own in the folder `NAME.parts`, and
+at the end these are copied into one file, which takes the name at a stroke.
+"""
+
+import io
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import h5py
+import numpy as np
+from filelock import FileLock, Timeout
+
+from ..atomic import replacing, write_atomically
+from ..wrappers.errors import UsageError
+from .episodes import Episodes
+from .hdf5 import opened
+from .store import BLOCKS, KEY, is_store, read_description, write_block
+
+SUFFIXES = (".h5", ".hdf5")
+_LOCK_FILE = ".lock"
+
+
+def parts_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.parts")
+
+
+class Writer:
+    def __init__(self, path: Path, description: str) -> None:
+        self.path, self.description = path, description
+        self.blocks: dict[str, Path] = {}  # each block's name, and the file that has it
+        self.episodes = 0
+
+    def take_over(self, file: Path) -> None:
+        """Keep the blocks of an earlier collection."""
+        theirs, ours = read_description(file) if is_store(file) else {}, json.loads(self.description)
+        for key in ("origin", "player", "features"):
+            if theirs.get(key) != ours[key]:
+                raise UsageError(f"{file} has {key} {theirs.get(key)}, not {ours[key]}: collect into another file")
+        # A roster that was found by playing is a sample, which need not be the same twice.
+        if any(theirs[key] != ours[key] for key in ("entities", "actions")) or _seats(theirs) != _seats(ours):
+            raise UsageError(f"{file} was recorded with other agents or spaces: collect into another file")
+        with opened(file) as stored:
+            for name in stored[BLOCKS].keys() - self.blocks.keys():
+                self.blocks[name] = file
+                self.episodes += len(stored[BLOCKS][name]["episodes"])
+
+    def add(self, episodes: Episodes, returns: np.ndarray, won: np.ndarray) -> None:
+        """With a return and a verdict for each episode, in their order."""
+        for block in episodes.blocks():
+            name, count = f"{len(self.blocks):08d}", len(np.unique(block.episode))
+            part, image = parts_of(self.path) / f"{name}.h5", io.BytesIO()
+            with self._file(image) as blocks:  # in memory: HDF5 can crash when a disk fills under it
+                write_block(blocks.create_group(name), block, returns[:count], won[:count])
+            write_atomically(part, image.getvalue())
+            self.blocks[name], self.episodes = part, self.episodes + count
+            returns, won = returns[count:], won[count:]
+
+    def join(self) -> None:
+        if set(self.blocks.values()) <= {self.path}:
+            return
+        try:
+            with replacing(self.path) as partial, self._file(partial) as blocks:
+                for name, file in self.blocks.items():
+                    with h5py.File(file) as source:
+                        blocks.copy(source[BLOCKS][name], name)
+        except (OSError, RuntimeError) as error:
+            raise OSError(
+                f"{self.path} can't be written, perhaps for lack of space. Its {self.episodes:,} episodes are safe in "
+                f"{parts_of(self.path)}, which pretrain can read, and collect --resume joins"
+            ) from error
+
+    @contextmanager
+    def _file(self, target: Path | io.BytesIO) -> Iterator[h5py.Group]:
+        with h5py.File(target, "w") as file:
+            file[KEY] = self.description
+            yield file.create_group(BLOCKS)
+
+
+def _seats(description: dict) -> object:
+    return description["roster"]["room"] or description["roster"]
+
+
+@contextmanager
+def writing(path: Path, description: str, *, resume: bool = False, whole: bool = False) -> Iterator[Writer]:
+    """After a failure, what was added is kept, unless it must be written `whole`. Nothing is ever replaced unasked."""
+    if path.suffix.lower() not in SUFFIXES or path.is_dir():
+        raise UsageError(f"{path} is not the name of a dataset: give a file that ends in .h5")
+    parts = parts_of(path)
+    parts.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(parts / _LOCK_FILE).acquire(timeout=0)
+    except Timeout:
+        raise UsageError(f"another process is writing {path}: choose another file") from None
+    with lock:
+        writer, earlier = Writer(path, description), [path] * path.exists() + sorted(parts.glob("[0-9]*.h5"))
+        try:
+            if earlier and not resume:
+                advice = "remove it" if whole else "add --resume to go on with it"
+                raise UsageError(f"{path if path.exists() else parts} holds episodes: {advice}, or choose another file")
+            for file in earlier:
+                writer.take_over(file)
+        except UsageError:
+            with suppress(OSError):
+                (parts / _LOCK_FILE).unlink()
+                parts.rmdir()
+            raise
+        try:
+            yield writer
+        except BaseException:
+            if whole:
+                writer.blocks.clear()
+            raise
+        finally:
+            writer.join()
+            shutil.rmtree(parts)

@@ -1,0 +1,48 @@
+"""Where experience came from, so that data and policies of different makes are never mixed unnoticed."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from .driver import Env
+from .errors import UsageError
+from .names import recipe_of
+
+# Raise the first when the simulator's battles change, and the second when a SMAC feature changes its meaning.
+SIMULATOR_VERSION, LAYOUT_VERSION = 1, 1
+
+
+class Origin(NamedTuple):
+    name: str  # an environment's, with its arguments, or a dataset's
+    simulator: int | None = None  # its version, for simulated battles
+    layout: int | None = None  # its version, for any SMAC battles
+    guessed_bounds: bool = False  # continuous actions were logged without theirs, and taken to lie in [-1, 1]
+
+    @classmethod
+    def of(cls, env: Env) -> "Origin":
+        recipe, family = recipe_of(env), getattr(env.unwrapped, "metadata", {}).get("name")
+        name = " ".join([recipe.name, *recipe.written_args()]) if recipe else family or "an unnamed environment"
+        if recipe and recipe.is_smac and recipe.name.lower().endswith(".toml"):  # a shared policy shouldn't tell paths
+            name = f"smacsim/{Path(recipe.name).name}"
+        simulator = SIMULATOR_VERSION if family == "smacsim" else None
+        return cls(name, simulator, LAYOUT_VERSION if family in ("smac", "smacsim") else None)
+
+    @property
+    def make(self) -> str:
+        return f"version {self.simulator} of the simulator" if self.simulator else "outside the simulator"
+
+
+def mismatches(origins: Iterable[Origin]) -> Iterator[str]:
+    """What to tell a user who mixes these. Raises if their features mean different things."""
+    battles = [origin for origin in origins if origin.layout is not None]
+    for origin in battles:
+        if origin.layout != LAYOUT_VERSION:
+            raise UsageError(
+                f"{origin.name} was seen in version {origin.layout} of the SMAC features, and this release has version "
+                f"{LAYOUT_VERSION}: use the release that it came from, or collect and train again"
+            )
+    makes = {origin.make: origin.name for origin in reversed(battles)}
+    if len(makes) > 1:
+        yield "battles of different makes meet here: " + "; ".join(
+            f"{name} from {make}" for make, name in makes.items()
+        )
