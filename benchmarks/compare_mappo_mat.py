@@ -1,6 +1,6 @@
 """Train TIMAT, MAT, MAPPO and MaskablePPO on the same tasks, cores and seeds, and see which learns sooner.
 
-With no arguments it takes about ten minutes on two cores. An interrupted comparison goes on when it is run again.
+With no arguments it takes about twelve minutes on two cores. An interrupted comparison goes on when run again.
 Results on smacsim/ maps are the built-in simulator's, not StarCraft II's.
 
     python benchmarks/compare_mappo_mat.py
@@ -17,8 +17,8 @@ from comparison.options import parse
 from comparison.plan import in_order, plan
 from comparison.report import as_csv, as_markdown, results_of
 
+from pettingtimat.atomic import write_atomically
 from pettingtimat.cli import as_command
-from pettingtimat.storage import write_atomically
 
 
 def compare(argv: Sequence[str] | None = None) -> int:

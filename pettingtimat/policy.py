@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from gymnasium.spaces import Box
 from pettingzoo import AECEnv
 from torch import Tensor, nn
 
@@ -19,14 +18,15 @@ from .model.network import Network
 from .model.timat import FITTED_BLOCKS, TimatNetwork
 from .seeds import seeded_weights
 from .settings import NetworkSettings, TeamSettings
+from .sources import Source, mismatches, needs_room, room_for, spec_for
 from .storage import read_tensors, write_tensors
 from .team import Team
 from .wrappers.contract import Features, StateFeatures, TeamSpec
 from .wrappers.errors import UsageError, unknown
 from .wrappers.names import as_pettingzoo
-from .wrappers.origin import Origin, mismatches
+from .wrappers.origin import Origin
 from .wrappers.recipe import Recipe
-from .wrappers.roster import Roster, is_listed, largest, room_for
+from .wrappers.roster import Roster, is_listed, largest
 from .wrappers.spaces.as_json import describe_roster, rebuild_roster
 from .wrappers.task import FLAT_SMAC, EnvLike, Envs, Task
 from .wrappers.teams import Teams
@@ -52,19 +52,6 @@ _NEW_LAYERS = (
 )
 
 
-class Source(Protocol):
-    """What a policy learns from: an environment's `Task`, or a `Dataset`."""
-
-    @property
-    def roster(self) -> Roster: ...
-
-    @property
-    def origin(self) -> Origin: ...
-
-    @property
-    def storable_recipe(self) -> Recipe | None: ...
-
-
 class Policy(Network):
     """A team policy for `env`: a name, an instance or a factory, or a list of them.
 
@@ -88,8 +75,8 @@ class Policy(Network):
         return policy
 
     def _build_for(self, sources: Sequence[Source], seed: int, settings: Mapping[str, Any]) -> None:
-        self._build(_spec_for(sources), self.settings_class.of(settings), seed)
-        self.has_room = _needs_room(sources, self.features)
+        self._build(spec_for(sources), self.settings_class.of(settings), seed)
+        self.has_room = needs_room(sources, self.features)
         self.adopt(sources[0])
 
     def _build(self, spec: TeamSpec, settings: NetworkSettings, seed: int) -> None:
@@ -153,15 +140,8 @@ class Policy(Network):
 
     def _compare(self, roster: Roster, origins: Sequence[Origin]) -> None:
         """With what the policy has learned from. The first of `origins` is the `roster`'s."""
-        for text in mismatches([*self.trained_on, *origins]):
+        for text in mismatches([*self.trained_on, *origins], roster):
             self._tell(text)
-        if any(origin.guessed_bounds for origin in (*self.trained_on, *origins)):
-            for space in (member.action for member in roster.members.values()):
-                if isinstance(space, Box) and ((space.low != -1) | (space.high != 1)).any():
-                    raise UsageError(
-                        f"the logged actions were taken to lie in [-1, 1], and here they lie in {space}: "
-                        "give the arrays and that action_space to pt.write_dataset, and pre-train on its file"
-                    )
         is_new = bool(origins) and self.has_learned and origins[0] not in self.trained_on
         if is_new and self.has_room and roster.listed and roster.spec.features != self.features:
             self._tell(f"{origins[0].name} has fewer features than the policy, and zeros stand for the rest")
@@ -257,8 +237,8 @@ class TIMAT(Policy, TimatNetwork):
         if not fitting and self._custom_blocks().keys().isdisjoint(FITTED_BLOCKS):
             had_learned = self.has_learned
             with seeded_weights(seed, "new layers"):
-                self.refit(_spec_for(sources))
-            self.has_room = _needs_room(sources, self.features)
+                self.refit(spec_for(sources))
+            self.has_room = needs_room(sources, self.features)
             self.trained_on = [Origin(origin.name) for origin in self.trained_on]  # no layer now reads their features
             self.adopt(sources[0])
             if had_learned:
@@ -301,23 +281,6 @@ class MAPPO(_Baseline, MappoNetwork):
 
 
 POLICIES: dict[str, type[Policy]] = {kind.algo: kind for kind in (TIMAT, MAT, MAPPO)}
-
-
-def _spec_for(sources: Sequence[Source]) -> TeamSpec:
-    """The first one's, with room for the features of all."""
-    specs = [source.roster.spec for source in sources]
-    features = largest(spec.features for spec in specs)
-    for source, spec in zip(sources, specs, strict=True):
-        if not room_for(features, spec):
-            raise UsageError(
-                f"one policy can't serve {source.origin.name} and the others: all must have the same kinds of input "
-                "(entities, pictures) and of action (aimed, continuous)"
-            )
-    return replace(specs[0], features=features)
-
-
-def _needs_room(sources: Sequence[Source], features: Features) -> bool:
-    return any(largest(each.features for each in source.roster.members.values()) != features for source in sources)
 
 
 def _blank(algo: str, spec: TeamSpec, settings: NetworkSettings) -> Policy:

@@ -13,10 +13,10 @@ DETERMINISTIC = False  # how `act` and `evaluate` choose actions, unless told
 TASKS_AT_ONCE = 4  # environments or datasets in one update; with more, updates would be too few
 # The defaults that differ where actions aim. A larger entropy bonus is spent on spreading the aim over targets.
 AIMING = {"entropy": 0.002, "value_weight": 0.25, "epochs": 2}
-# And those for a policy that has learned already, and for one whose critic is new.
-FINE_TUNING = {"lr": 1e-3, "kind_entropy": 0.0}
-NEW_CRITIC = {"warmup": 16_384}
+# And those for a policy that has learned already, and for several environments.
+FINE_TUNING = {"lr": 2e-3, "kind_entropy": 0.01}
 SEVERAL_ENVS = {"batch": 1024}
+WARMUP_STEPS = 16_384
 _KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
@@ -168,7 +168,7 @@ class HappoSettings(EnvSettings, TrainerSettings):
     value_weight: float = setting(1.0, f"weight of the critic's loss; {AIMING['value_weight']} where actions aim")
     clip_values: bool = setting(False, "hold the critic within clip of its values in the rollout, as PPO's authors do")
     warmup: int = setting(
-        0, f"steps in which only the critic learns; {NEW_CRITIC['warmup']:,} for a trained policy that gets a new one"
+        0, f"steps in which only the critic learns; {WARMUP_STEPS:,} an environment if a trained policy gets a new one"
     )
     rest: bool = setting(True, "while every episode gets the best return, train only the critic")
     evals: int = setting(10, "evaluations, evenly spread over the run; 0 for none")

@@ -214,7 +214,8 @@ def test_sb3s_policy_is_evaluated_with_its_own_probabilities(name):
         (["--env", "gym/Pendulum-v1"], "MaskablePPO, tuned", "no continuous actions"),
         (["--env", "mpe/simple_tag", "--teams", "adversary,agent"], "MaskablePPO, tuned", "opposed teams"),
         (["--env", "butterfly/cooperative_pong"], "MAT, published", "images"),
-        (["--env", "smacsim/3m"], "TIMAT, pre-trained", "--init"),
+        (["--env", "smacsim/3m"], "TIMAT, pre-trained", "smac-base was trained on this map"),
+        (["--env", "gym/CartPole-v1"], "TIMAT, pre-trained", "give one with --init"),
         (["--env", "gym/CartPole-v1", "--init", "3m.safetensors"], "TIMAT, pre-trained", "features"),
     ],
 )
@@ -236,7 +237,7 @@ def test_a_method_that_does_not_apply_is_left_out_with_the_reason(tiny, flags, t
         (["--minutes", "0"], "", "above 0"),
         (["--jobs", "1000"], "", "give fewer"),
         (["--init", "nowhere"], "", "no policy at"),
-        (["--methods", "timat-online"], "", "no method applies"),
+        (["--methods", "timat-online", "--env", "smacsim/mmm2"], "", "no method applies"),
         ([], "lr = 0.1", r"such as \[timat\]"),
         ([], "timat = 3", "is a table"),
         ([], "[mappo]\ncontext = 2", "unknown setting of mappo"),
@@ -308,3 +309,10 @@ def test_medians_and_ratios_of_runs_cut_short_are_true_bounds():
             assert float(times) >= truth[0] / truth[1]
         elif not words:
             assert math.isclose(float(times), truth[0] / truth[1], abs_tol=0.051)
+
+
+def test_smac_base_is_the_default_start_on_a_map_that_it_never_saw(tiny):
+    flags = [*tiny[:2], *tiny[4:], "--methods", "timat-online"]
+    assert only_trial(*flags, "--env", "smacsim/2s3z").init == "smac-base"
+    assert only_trial(*flags, "--env", "smacsim/3m", "--init", "smac-base").init == "smac-base"
+    assert methods.has_seen("smac-base", Recipe("smac/mmm2", {}))

@@ -1,11 +1,9 @@
 """Where experience came from, so that data and policies of different makes are never mixed unnoticed."""
 
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from .driver import Env
-from .errors import UsageError
 from .names import recipe_of
 
 # Raise the first when the simulator's battles change, and the second when a SMAC feature changes its meaning.
@@ -30,19 +28,3 @@ class Origin(NamedTuple):
     @property
     def make(self) -> str:
         return f"version {self.simulator} of the simulator" if self.simulator else "outside the simulator"
-
-
-def mismatches(origins: Iterable[Origin]) -> Iterator[str]:
-    """What to tell a user who mixes these. Raises if their features mean different things."""
-    battles = [origin for origin in origins if origin.layout is not None]
-    for origin in battles:
-        if origin.layout != LAYOUT_VERSION:
-            raise UsageError(
-                f"{origin.name} was seen in version {origin.layout} of the SMAC features, and this release has version "
-                f"{LAYOUT_VERSION}: use the release that it came from, or collect and train again"
-            )
-    makes = {origin.make: origin.name for origin in reversed(battles)}
-    if len(makes) > 1:
-        yield "battles of different makes meet here: " + "; ".join(
-            f"{name} from {make}" for make, name in makes.items()
-        )

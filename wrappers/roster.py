@@ -149,17 +149,6 @@ def largest(every: Iterable[Features]) -> Features:
     return Features(*map(max, sizes), picture=tuple(map(max, zip(*pictures, strict=True))))  # type: ignore[misc]
 
 
-def room_for(features: Features, spec: TeamSpec) -> bool:
-    """Whether padding turns the features of `spec` into these."""
-    own = spec.features
-
-    def kinds(each: Features) -> tuple[bool, ...]:
-        return bool(each.entity), any(each.picture), bool(each.controls)
-
-    keeps_targets = not spec.aims or own.plain_actions in (features.plain_actions, spec.actions)
-    return largest([features, own]) == features and kinds(features) == kinds(own) and keeps_targets
-
-
 def _spec_of(members: list[AgentSpaces]) -> TeamSpec:
     features, aims = largest(member.features for member in members), any(member.aims for member in members)
     if aims and features.choices > 1:

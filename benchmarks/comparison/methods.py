@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pettingtimat.policy import POLICIES, Policy, load
+from pettingtimat.policy import POLICIES, SMAC_BASE, Policy, load
 from pettingtimat.settings import ALGORITHMS, HappoSettings, Settings, setting
 from pettingtimat.wrappers.errors import UsageError, unknown
 from pettingtimat.wrappers.recipe import Recipe
@@ -118,13 +118,29 @@ def family_name(recipe: Recipe) -> str:
     return recipe.name.lower().replace("smacsim/", "smac/", 1).replace("mpe2.", "mpe/", 1)
 
 
+def starting_policy(method: Method, recipe: Recipe, init: str | None) -> str | None:
+    """The user's; or else the shipped one, for a SMAC map that it never saw."""
+    if method.variant != "online" or init:
+        return init if method.variant == "online" else None
+    if not recipe.is_smac:
+        raise UsageError("it needs a pre-trained policy: give one with --init")
+    if has_seen(SMAC_BASE, recipe):
+        raise UsageError(f"{SMAC_BASE} was trained on this map: give it with --init to compare it all the same")
+    return SMAC_BASE
+
+
+def has_seen(policy: str, recipe: Recipe) -> bool:
+    """In the game or in the simulator, and with any arguments."""
+    return family_name(recipe) in {
+        family_name(Recipe(each.name.partition(" ")[0], {})) for each in load(policy).trained_on
+    }
+
+
 def new_policy(method: Method, task: Task, settings: Mapping[str, Any], init: str | None) -> Policy:
     """Raises with the reason if the method doesn't apply to `task`."""
-    if method.variant != "online":
+    if init is None:
         kind = POLICIES[method.algo]
         return kind(task, seed=settings["seed"], teams=settings["teams"], **kind.settings_class.pick(settings))
-    if init is None:
-        raise UsageError("it needs a pre-trained policy: give one with --init")
     policy = load(init)
     policy.adjust(settings)
     policy.fitted(task, settings["teams"])
@@ -137,7 +153,8 @@ def reason_against(method: Method, task: Task, settings: Mapping[str, Any], init
             import_module("pettingtimat.wrappers.bridges.sb3")  # it says what to install
             import_module("comparison.maskable").check_task(task.split(settings["teams"]))
         else:
-            new_policy(method, task, settings, init)
+            assert task.recipe is not None
+            new_policy(method, task, settings, starting_policy(method, task.recipe, init))
     except UsageError as error:
         return str(error)
     return None

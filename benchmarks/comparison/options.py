@@ -33,7 +33,9 @@ class Options(TeamSettings):
     steps: int | None = setting(None, "environment steps of each run; with --minutes, the first to run out", 1)
     jobs: int | None = setting(None, "runs at once, which share the cores equally (default: one a core)", 1, 1024)
     out: str = setting("runs/comparison", "the folder for the runs, the table, the curves and the figure")
-    init: str | None = setting(None, "a pre-trained run folder or policy file, from which timat-online starts")
+    init: str | None = setting(
+        None, "the policy from which timat-online starts (default: smac-base, on SMAC maps that it never saw)"
+    )
     threshold: float | None = setting(
         None,
         "the win rate, or else the return, to reach (default: 0.8; -15 on simple_spread; or else nine tenths of the "

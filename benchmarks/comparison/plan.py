@@ -12,7 +12,7 @@ from pettingtimat.wrappers.errors import UsageError
 from pettingtimat.wrappers.recipe import Recipe
 from pettingtimat.wrappers.task import Task
 
-from .methods import COMMON, Method, reason_against
+from .methods import COMMON, Method, reason_against, starting_policy
 from .options import Request
 from .trial import Trial, sources_of
 
@@ -65,10 +65,10 @@ def _contest(request: Request, task: Task, jobs: int, out: Path) -> Contest:
         return method.settings(recipe) | common | {"seed": seed}
 
     for method in request.methods:
-        init = options.init if method.variant == "online" else None
-        if reason := reason_against(method, task, settings(method, 0), init):
+        if reason := reason_against(method, task, settings(method, 0), options.init):
             contest.left_out[method.title] = reason
             continue
+        init = starting_policy(method, recipe, options.init)
         rest = budget, options.episodes, options.evals, usable_cores() // jobs, jobs, init, sources_of(task, init), out
         contest.trials.extend(Trial(recipe, method, settings(method, seed), *rest) for seed in request.seeds)
     return contest

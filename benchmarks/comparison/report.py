@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from tables import table
 
-from pettingtimat.policy import POLICY_FILE, policy_file
+from pettingtimat.policy import POLICY_FILE, SHIPPED, policy_file
 from pettingtimat.train.folder import read_metrics
 from pettingtimat.wrappers.recipe import Recipe
 
-from .methods import MASKABLE, TITLES, Method
+from .methods import MASKABLE, TITLES, Method, has_seen
 from .plan import Contest
 from .scores import Cost, Curve, Scale, fastest, median_cost, ratio, scale_of
 from .trial import Point, Trial
@@ -122,7 +122,11 @@ def _notes(results: Results) -> Iterator[str]:
         yield "MAPPO and MaskablePPO act on local observations only. TIMAT and MAT read the whole team's."
     for entry in results.entries:
         if init := entry.trials[0].init:
-            yield f"{entry.method.title}: its seconds leave out pre-training, {_pretraining(policy_file(init))}."
+            yield (
+                f"{entry.method.title}: it starts from {Path(init).name}, which "
+                f"{'has seen' if has_seen(init, contest.recipe) else 'never saw'} this environment. "
+                f"Its seconds leave out pre-training, {_pretraining(policy_file(init))}."
+            )
         if changes := ", ".join(f"{name} = {value}" for name, value in entry.method.changes.items()):
             yield f"{entry.method.title}: {changes}."
     for title, reason in contest.left_out.items():
@@ -133,6 +137,8 @@ def _notes(results: Results) -> Iterator[str]:
 
 
 def _pretraining(file: Path) -> str:
+    if file in SHIPPED.values():
+        return "whose cost docs/smac-base.md gives"
     rows = read_metrics(file.parent) if file.name == POLICY_FILE else []
     if not rows:
         return "whose cost is not recorded with its policy"

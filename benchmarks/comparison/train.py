@@ -11,10 +11,10 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from pettingtimat.atomic import write_atomically
 from pettingtimat.policy import Policy
 from pettingtimat.seeds import derive_one
 from pettingtimat.settings import EvalSettings, HappoSettings
-from pettingtimat.storage import write_atomically
 from pettingtimat.train.evaluate import evaluate
 from pettingtimat.train.happo import HAPPO
 from pettingtimat.wrappers.errors import UsageError

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import pettingtimat
 import pettingtimat.wrappers
+from pettingtimat.atomic import write_atomically
 from pettingtimat.policy import policy_file
-from pettingtimat.storage import write_atomically
 from pettingtimat.train.budget import Budget
 from pettingtimat.wrappers.driver import layers
 from pettingtimat.wrappers.names import is_import_path

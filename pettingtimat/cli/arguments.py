@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 from ..settings import (
+    FINE_TUNING,
     CollectSettings,
     EvalSettings,
     HappoSettings,
@@ -29,7 +30,11 @@ class RunOptions(Settings):
     algo: Literal["timat", "mat", "mappo"] = setting(
         "timat", "the policy. To train, the baselines have their authors' settings in place of the defaults below"
     )
-    init: str | None = setting(None, "start from this run folder, policy file or smac-base")
+    init: str | None = setting(
+        None,
+        "start from this run folder, policy file or smac-base. To train, the defaults are then "
+        + " and ".join(f"{name} {value}" for name, value in FINE_TUNING.items()),
+    )
     minutes: float | None = setting(None, "training time of the whole run; with --steps, the first to run out ends it")
 
 

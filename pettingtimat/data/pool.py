@@ -34,9 +34,9 @@ def by_task(datasets: Iterable[Dataset]) -> list[list[Dataset]]:
 class Pool:
     """Holds blocks of up to `memory` bytes. If there are more, they pass through it in a random order."""
 
-    def __init__(self, datasets: Sequence[Dataset], features: Features, memory: float) -> None:
+    def __init__(self, datasets: Sequence[Dataset], memory: float) -> None:
         self.datasets, self.memory = datasets, memory
-        self.spec = datasets[0].roster.padded(features).spec
+        self.spec = datasets[0].roster.spec
         self.training = [dataset.index.lengths > 0 for dataset in datasets]  # which episodes
         self.held_out: list[Episodes] = []
         self._blocks: deque[Episodes] = deque()
@@ -70,6 +70,11 @@ class Pool:
                 self.held_out.append(self._part(number, block, aside[number]))
                 self.training[number][span] &= ~aside[number][span]
                 most_bytes -= self.held_out[-1].bytes
+
+    def pad_to(self, features: Features) -> None:
+        """Before the first draw, for a policy that has more than these episodes."""
+        old, self.spec = self.spec, self.datasets[0].roster.padded(features).spec
+        self.held_out = [block.padded(old, self.spec) for block in self.held_out]
 
     def draw(self, count: int, length: int, rng: np.random.Generator) -> list[Window]:
         """Every step in the pool is as likely to be in one of them."""

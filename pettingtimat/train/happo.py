@@ -14,7 +14,7 @@ from torch import Tensor
 from .. import ranks
 from ..policy import Policy, as_policy
 from ..seeds import derive_one, seeded_weights
-from ..settings import AIMING, ALGORITHMS, FINE_TUNING, NEW_CRITIC, SEVERAL_ENVS, EnvSettings, HappoSettings
+from ..settings import AIMING, ALGORITHMS, FINE_TUNING, SEVERAL_ENVS, WARMUP_STEPS, EnvSettings, HappoSettings
 from ..wrappers.tally import return_columns
 from ..wrappers.task import Envs, Task, with_one_state
 from .course import Course, combined, next_up
@@ -105,7 +105,7 @@ class HAPPO:
         if policy.has_learned and all(policy.reads(task.roster.spec) for task in tasks):
             usual |= FINE_TUNING if policy.algo == "timat" else {}
             has_critic = policy.critic is not None and policy.state_features == first.state.sizes
-            usual |= {} if has_critic and policy.return_scale.count else NEW_CRITIC
+            usual["warmup"] = 0 if has_critic and policy.return_scale.count else WARMUP_STEPS * len(tasks)
         if len(tasks) > 1:  # half of the steps, in rollouts as long as usual
             usual |= SEVERAL_ENVS | ({"envs": first.usual_envs(0, 1) // 2} if all(t.simulated for t in tasks) else {})
         usual |= ALGORITHMS[policy.algo]

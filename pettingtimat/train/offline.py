@@ -57,14 +57,16 @@ class Offline:
         self.settings = chosen = self.run.settings
         tasks = by_task(open_datasets(paths, chosen.map, policy.smac_form()))
         sources = [datasets[0] for datasets in tasks]
-        policy.take_up(sources, chosen.seed)
-        self.pools = [Pool(datasets, policy.features, chosen.memory * _MEGABYTE / len(tasks)) for datasets in tasks]
+        self.pools = [Pool(datasets, chosen.memory * _MEGABYTE / len(tasks)) for datasets in tasks]
         rng = np.random.default_rng(derive_one(chosen.seed, "held out"))
         for pool in self.pools:
             if chosen.best < 1:
                 pool.keep_best(chosen.best)
             pool.check_and_hold_out(chosen.held_out, _HELD_OUT_BYTES / len(tasks), rng)
+        policy.take_up(sources, chosen.seed)  # only now, so that a fault in the data leaves the policy as it was
         policy.adopt(sources[0])
+        for pool in self.pools:
+            pool.pad_to(policy.features)
         title = ", ".join(path.name for path in paths) if len(paths) < 5 else f"{len(paths)} datasets"
         self.run.prepare(_COLUMNS, title, sources)
 

@@ -15,9 +15,10 @@ import torch
 from torch import Tensor
 
 from .. import ranks
-from ..policy import Policy, Source
+from ..policy import Policy
 from ..seeds import derive
 from ..settings import TrainerSettings
+from ..sources import Source
 from ..wrappers.errors import UsageError
 from .board import board, check_tensorboard
 from .budget import Budget
