@@ -32,11 +32,11 @@ def make(out: Path, each: stages.Each) -> Path:
         [partial(stages.trained, out, _envs(row["maps"]), {"steps": row["steps"]}) for row in recipe["teachers"]]
     )
     lessons = {
-        env: teacher
+        env: partial(stages.collected, out, teacher, env, recipe["collect"] | row.get("collect", {}))
         for row, teacher in zip(recipe["teachers"], teachers, strict=True)
         for env in _envs(row["maps"] + row.get("also_plays", []))
     }
-    files = each([partial(stages.collected, out, teacher, env, recipe["collect"]) for env, teacher in lessons.items()])
+    files = each(list(lessons.values()))
     (pretrained,) = each([partial(stages.pretrained, out, files, recipe["pretrain"])])
     costs = {"Teachers": teachers, "Pre-training": [pretrained]}
     rows = [[stage, *(f"{figure:,.0f}" for figure in stages.cost(runs))] for stage, runs in costs.items()]

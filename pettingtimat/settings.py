@@ -14,7 +14,7 @@ TASKS_AT_ONCE = 4  # environments or datasets in one update; with more, updates 
 # The defaults that differ where actions aim. A larger entropy bonus is spent on spreading the aim over targets.
 AIMING = {"entropy": 0.002, "value_weight": 0.25, "epochs": 2}
 # And those for a policy that has learned already, and for several environments.
-FINE_TUNING = {"lr": 2e-3, "kind_entropy": 0.01}
+FINE_TUNING = {"lr": 2e-3, "kind_entropy": 0.01, "max_kl": 0.01}
 SEVERAL_ENVS = {"batch": 1024}
 WARMUP_STEPS = 16_384
 _KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}

@@ -33,7 +33,7 @@ class RunOptions(Settings):
     init: str | None = setting(
         None,
         "start from this run folder, policy file or smac-base. To train, the defaults are then "
-        + " and ".join(f"{name} {value}" for name, value in FINE_TUNING.items()),
+        + ", ".join(f"{name} {value}" for name, value in FINE_TUNING.items()),
     )
     minutes: float | None = setting(None, "training time of the whole run; with --steps, the first to run out ends it")
 
