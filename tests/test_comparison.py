@@ -133,7 +133,7 @@ def test_a_failed_run_is_reported_and_not_counted(tiny):
 def test_any_change_of_settings_or_files_leads_to_another_folder(tiny):
     scenario = Path("duel.toml")
     scenario.write_text('allies = [{ unit = "marine", count = 2 }]\nenemies = [{ unit = "marine", count = 2 }]\n')
-    flags = [*tiny[:2], "--env", "smacsim/duel.toml", *tiny[4:], "--methods", "timat"]
+    flags = [*tiny[:2], "--env", "smacsim/duel.toml", *tiny[4:], "--methods", "timat-scratch"]
     folders = [only_trial(*flags).folder]
     assert only_trial(*flags, "--threshold", 0.5).folder == folders[0]
     for change in (
