@@ -10,7 +10,7 @@ import safetensors.torch
 from torch import Tensor
 
 from .atomic import write_atomically
-from .wrappers.errors import UsageError
+from .wrappers.errors import UsageError, refuse_newer
 
 FORMAT_VERSION = 1
 _KEY = "pettingtimat"
@@ -32,8 +32,5 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         raise UsageError(
             f"{path} is not a pettingtimat checkpoint, or is damaged: give a run folder or its policy.safetensors"
         ) from error
-    if version > FORMAT_VERSION:
-        raise UsageError(
-            f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}: upgrade pettingtimat"
-        )
+    refuse_newer(path, version, FORMAT_VERSION)
     return tensors, description

@@ -15,3 +15,8 @@ def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> Usa
     nearest = by_last_part[:3] or get_close_matches(name, choices, n=3)
     hint = f"did you mean {' or '.join(nearest)}?" if nearest else f"choose from {', '.join(choices)}."
     return UsageError(f"unknown {kind} {name!r}: {hint} {advice}".strip())
+
+
+def refuse_newer(path: object, version: int, newest: int) -> None:
+    if version > newest:
+        raise UsageError(f"{path} has format {version}, and this release reads up to {newest}: upgrade pettingtimat")

@@ -10,6 +10,11 @@ def return_columns(teams: int) -> list[str]:
     return ["mean_return", *(f"mean_return_{team + 1}" for team in range(1, teams))]
 
 
+def episodes_owed(episodes: int, envs: int) -> np.ndarray:
+    """By each environment. Taking the first episodes to finish would favour short ones."""
+    return np.bincount(np.arange(episodes) % envs, minlength=envs)
+
+
 class Tally:
     def __init__(self, envs: EnvBatch) -> None:
         teams = envs.spec.teams

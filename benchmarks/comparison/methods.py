@@ -120,8 +120,10 @@ def family_name(recipe: Recipe) -> str:
 
 def starting_policy(method: Method, recipe: Recipe, init: str | None) -> str | None:
     """The user's; or else the shipped one, for a SMAC map that it never saw."""
-    if method.variant != "online" or init:
-        return init if method.variant == "online" else None
+    if method.variant != "online":
+        return None
+    if init:
+        return init
     if not recipe.is_smac:
         raise UsageError("it needs a pre-trained policy: give one with --init")
     if has_seen(SMAC_BASE, recipe):

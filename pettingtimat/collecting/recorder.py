@@ -8,16 +8,15 @@ import numpy as np
 from ..data.episodes import BLOCK_BYTES, Episodes, starts_of
 from ..data.writer import Writer
 from ..wrappers.contract import EnvBatch, Step, View
+from ..wrappers.tally import episodes_owed
 
 _SAVE_SECONDS = 5
 
 
 class Recorder:
-    """Each environment owes a fixed number of `episodes`: taking the first to finish would favour short ones."""
-
     def __init__(self, envs: EnvBatch, episodes: int, writer: Writer) -> None:
         self.writer, self.rows = writer, len(envs.spec.teams)
-        self.owed = np.bincount(np.arange(episodes) % envs.size, minlength=envs.size)
+        self.owed = episodes_owed(episodes, envs.size)
         # A track is one row's part in an episode. The steps in `_pending` carry its number as their episode's.
         self._tracks = np.arange(envs.size * self.rows)
         self._fresh = np.ones((len(self._tracks), envs.spec.agents), bool)

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from ..wrappers.contract import Features, TeamSpec
-from ..wrappers.errors import UsageError
+from ..wrappers.errors import UsageError, refuse_newer
 from ..wrappers.origin import Origin
 from ..wrappers.recipe import Recipe
 from ..wrappers.roster import Roster
@@ -62,10 +62,7 @@ def read_description(path: Path) -> dict[str, Any]:
         version = int(description["format"])
     except (ValueError, KeyError, TypeError) as error:
         raise UsageError(f"{path} has a damaged description: copy or collect it again") from error
-    if version > FORMAT_VERSION:
-        raise UsageError(
-            f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}: upgrade pettingtimat"
-        )
+    refuse_newer(path, version, FORMAT_VERSION)
     return description
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..policy import Policy, as_policy
 from ..seeds import derive
 from ..settings import EvalSettings
-from ..wrappers.tally import return_columns
+from ..wrappers.tally import episodes_owed, return_columns
 from ..wrappers.task import EnvLike, Task
 from .cpu import usual_threads
 from .crew import Crew, Player
@@ -41,8 +41,7 @@ def evaluate(
     envs = task.batch(
         chosen.envs, chosen.episodes, chosen.workers, sum_rewards=summed, max_steps=chosen.max_steps, training=False
     )
-    # Each environment owes a fixed number of episodes. Taking the first to finish would favour short ones.
-    all_owed = np.bincount(np.arange(chosen.episodes) % envs.size)
+    all_owed = episodes_owed(chosen.episodes, envs.size)
 
     def play(player: Player) -> None:
         owed = all_owed[player.span]
