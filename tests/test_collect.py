@@ -228,3 +228,13 @@ def test_encoding_an_action_is_the_inverse_of_reading_it(seed):
         assert fits
         np.testing.assert_allclose(spaces.flatten(space, again), spaces.flatten(space, action), atol=5e-3)
     assert not actions.encode({**action, "b": high + 1}, 1)[2].any()
+
+
+def test_the_clock_does_not_shape_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("pettingtimat.collecting.recorder.BLOCK_BYTES", 1000)
+    for seconds in (0, 1000):
+        monkeypatch.setattr("pettingtimat.collecting.recorder._SAVE_SECONDS", seconds)
+        pt.collect("random", Noisy, 60, out=tmp_path / f"{seconds}.h5", envs=7)
+    hurried, calm = open_datasets(tmp_path)
+    assert hurried.index.blocks == calm.index.blocks and len(calm.index.blocks) > 2
+    assert same_steps(all_steps(hurried.path), all_steps(calm.path), but=())

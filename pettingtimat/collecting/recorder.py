@@ -23,7 +23,7 @@ class Recorder:
         self._returns, self._lengths = np.zeros(envs.size), np.zeros(envs.size)
         self._pending: list[Episodes] = []
         self._finished: dict[int, tuple[float, float]] = {}  # returns and verdicts, by the number of the episode
-        self._finished_bytes, self._saved_at = 0.0, time.monotonic()
+        self._finished_bytes, self._drafted, self._saved_at = 0.0, 0, time.monotonic()
 
     def add(self, view: View[np.ndarray], actions: np.ndarray, step: Step) -> None:
         steps, firsts = Episodes.of(view, actions, self._tracks, self._fresh, step.reward), slice(0, None, self.rows)
@@ -36,16 +36,17 @@ class Recorder:
             self._finished_bytes += self._lengths[env] * steps.bytes / len(over)
         self._returns[over] = self._lengths[over] = 0
         self.owed, self._tracks = self.owed - over, self._tracks + len(self._tracks) * step.over
-        if self._finished_bytes >= 4 * BLOCK_BYTES or time.monotonic() - self._saved_at >= _SAVE_SECONDS:
+        if self._finished_bytes >= 4 * BLOCK_BYTES:
             self.save()
+        elif len(self._finished) > self._drafted and time.monotonic() - self._saved_at >= _SAVE_SECONDS:
+            self.save(draft=True)
 
-    def save(self) -> None:
-        """Hand the finished episodes to the writer."""
+    def save(self, draft: bool = False) -> None:
+        """Hand the finished episodes to the writer. The clock only calls for drafts, so it never shapes the file."""
         if not self._finished:
             return
         steps, finished = Episodes.joined(self._pending), dict(sorted(self._finished.items()))
         done = np.isin(steps.episode // self.rows, list(finished))
-        self._pending, self._finished, self._finished_bytes = [steps.only(~done)], {}, 0.0
         places = np.flatnonzero(done)[steps.episode[done].argsort(kind="stable")]
         # A reward that comes while a row waits belongs to its last action.
         acted = np.count_nonzero(steps.seen.alive[places], 1) > 0
@@ -53,5 +54,7 @@ class Recorder:
         rewards = np.add.reduceat(steps.rewards[places], heads)[acted[heads]]
         played = steps.take(places[acted])
         returns, won = np.array(list(finished.values())).T
-        self.writer.add(replace(played, rewards=rewards, episode=played.episode // self.rows), returns, won)
-        self._saved_at = time.monotonic()
+        self.writer.add(replace(played, rewards=rewards, episode=played.episode // self.rows), returns, won, draft=draft)
+        if not draft:
+            self._pending, self._finished, self._finished_bytes = [steps.only(~done)], {}, 0.0
+        self._drafted, self._saved_at = len(self._finished), time.monotonic()

@@ -1,7 +1,7 @@
 """Writing a dataset so that no interruption can damage it.
 
-HDF5 can't be appended to safely. So each block goes into a small dataset of its own in the folder `NAME.parts`, and
-at the end these are copied into one file, which takes the name at a stroke.
+HDF5 can't be appended to safely. So each addition goes into a small dataset of its own in the folder `NAME.parts`,
+and at the end these are copied into one file, which takes the name at a stroke.
 """
 
 import io
@@ -9,6 +9,7 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
 import h5py
@@ -34,6 +35,7 @@ class Writer:
         self.path, self.description = path, description
         self.blocks: dict[str, Path] = {}  # each block's name, and the file that has it
         self.episodes = 0
+        self._drafted = 0, 0  # the blocks and episodes, at the end, that the next addition replaces
 
     def take_over(self, file: Path) -> None:
         """Keep the blocks of an earlier collection."""
@@ -49,16 +51,20 @@ class Writer:
                 self.blocks[name] = file
                 self.episodes += len(stored[BLOCKS][name]["episodes"])
 
-    def add(self, episodes: Episodes, returns: np.ndarray, won: np.ndarray) -> None:
-        """With a return and a verdict for each episode, in their order."""
-        for block in episodes.blocks():
-            name, count = f"{len(self.blocks):08d}", len(np.unique(block.episode))
-            part, image = parts_of(self.path) / f"{name}.h5", io.BytesIO()
-            with self._file(image) as blocks:  # in memory: HDF5 can crash when a disk fills under it
-                write_block(blocks.create_group(name), block, returns[:count], won[:count])
-            write_atomically(part, image.getvalue())
-            self.blocks[name], self.episodes = part, self.episodes + count
-            returns, won = returns[count:], won[count:]
+    def add(self, episodes: Episodes, returns: np.ndarray, won: np.ndarray, *, draft: bool = False) -> None:
+        """With a return and a verdict for each episode, in their order. The next addition replaces a `draft`."""
+        first, image, done = len(self.blocks) - self._drafted[0], io.BytesIO(), 0
+        with self._file(image) as blocks:  # in memory: HDF5 can crash when a disk fills under it
+            for number, block in enumerate(episodes.blocks(), first):
+                own = slice(done, done + len(np.unique(block.episode)))
+                write_block(blocks.create_group(f"{number:08d}"), block, returns[own], won[own])
+                done = own.stop
+            names = list(blocks)
+        part = parts_of(self.path) / f"{first:08d}.h5"
+        write_atomically(part, image.getvalue())
+        self.blocks = dict(islice(self.blocks.items(), first)) | dict.fromkeys(names, part)
+        self.episodes += done - self._drafted[1]
+        self._drafted = (len(names), done) if draft else (0, 0)
 
     def join(self) -> None:
         if set(self.blocks.values()) <= {self.path}:
