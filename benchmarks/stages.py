@@ -20,11 +20,12 @@ from typing import Any
 
 import pettingtimat as pt
 from pettingtimat.atomic import write_atomically
-from pettingtimat.policy import policy_file
+from pettingtimat.loading import policy_file
 from pettingtimat.settings import HappoSettings, ModelSettings, OfflineSettings
-from pettingtimat.train.folder import read_metrics
+from pettingtimat.train.metrics import last_row
 from pettingtimat.wrappers.cores import usable_cores
 from pettingtimat.wrappers.origin import LAYOUT_VERSION, SIMULATOR_VERSION
+from pettingtimat.wrappers.recipe import Recipe
 
 Chosen = Mapping[str, Any]  # settings, with `steps` or `episodes`
 Each = Callable[[Sequence[partial]], list[Any]]
@@ -63,7 +64,7 @@ def evaluated(out: Path, policy: Path | str, env: str, chosen: Chosen) -> dict[s
 
 def cost(folders: Sequence[Path]) -> tuple[float, float]:
     """The steps and seconds of these runs together."""
-    ends = [read_metrics(folder)[-1] for folder in folders]
+    ends = [last_row(folder) for folder in folders]
     return sum(row["step"] or 0 for row in ends), sum(row["seconds"] or 0 for row in ends)
 
 
@@ -98,8 +99,8 @@ def _learned(trainer: Any, chosen: Chosen, folder: Path) -> Path:
 
 def _identity(env: str) -> str:
     """A scenario file counts by its text."""
-    is_file = env.lower().endswith(".toml")
-    return hashlib.sha256(Path(env.partition("/")[2]).expanduser().read_bytes()).hexdigest() if is_file else env
+    file = Recipe(env, {}).scenario_file
+    return hashlib.sha256(file.read_bytes()).hexdigest() if file else env
 
 
 def _place(out: Path, name: str, *inputs: Any) -> Path:

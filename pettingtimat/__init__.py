@@ -8,18 +8,19 @@ from .wrappers.registry import register_smac
 if TYPE_CHECKING:
     from .collecting.collect import collect
     from .data.own_episodes import write_dataset
-    from .policy import MAPPO, MAT, TIMAT, load
+    from .loading import load
+    from .policy import MAPPO, MAT, TIMAT
     from .train.evaluate import evaluate
     from .train.happo import HAPPO
     from .train.offline import Offline
     from .wrappers.bridges.sb3 import vec_env
     from .wrappers.bridges.team_env import TeamEnv
-    from .wrappers.errors import UsageError
+    from .wrappers.errors import EnvError, UsageError
     from .wrappers.names import make
 
 __all__ = [
-    "HAPPO", "MAPPO", "MAT", "TIMAT", "Offline", "TeamEnv", "UsageError", "collect", "evaluate", "load", "make",
-    "vec_env", "write_dataset",
+    "HAPPO", "MAPPO", "MAT", "TIMAT", "EnvError", "Offline", "TeamEnv", "UsageError", "collect", "evaluate", "load",
+    "make", "vec_env", "write_dataset",
 ]  # fmt: skip
 
 # Imported on first use, so that the wrappers and `--help` don't wait for torch.
@@ -29,11 +30,12 @@ _HOMES = {
     "MAT": ".policy",
     "TIMAT": ".policy",
     "Offline": ".train.offline",
+    "EnvError": ".wrappers.errors",
     "UsageError": ".wrappers.errors",
     "collect": ".collecting.collect",
     "write_dataset": ".data.own_episodes",
     "evaluate": ".train.evaluate",
-    "load": ".policy",
+    "load": ".loading",
     "make": ".wrappers.names",
     "TeamEnv": ".wrappers.bridges.team_env",
     "vec_env": ".wrappers.bridges.sb3",

@@ -1,4 +1,4 @@
-"""The network as users hold it: built for an environment, saved, loaded and bound to a team."""
+"""The network as users hold it: built for an environment, saved, and bound to a team."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pettingzoo import AECEnv
-from torch import Tensor, nn
 
 from . import ranks
 from .baselines.flat import input_size
@@ -19,10 +18,10 @@ from .model.timat import FITTED_BLOCKS, TimatNetwork
 from .seeds import seeded_weights
 from .settings import NetworkSettings, TeamSettings
 from .sources import Source, mismatches, needs_room, room_for, spec_for
-from .storage import read_tensors, write_tensors
+from .storage import write_tensors
 from .team import Team
-from .wrappers.contract import Features, StateFeatures, TeamSpec
-from .wrappers.errors import UsageError, unknown
+from .wrappers.contract import StateFeatures, TeamSpec
+from .wrappers.errors import UsageError
 from .wrappers.names import as_pettingzoo
 from .wrappers.origin import Origin
 from .wrappers.recipe import Recipe
@@ -35,8 +34,6 @@ if TYPE_CHECKING:
     from .data.opening import Paths
 
 POLICY_FILE = "policy.safetensors"
-SMAC_BASE = "smac-base"
-SHIPPED = {SMAC_BASE: Path(__file__).with_name(f"{SMAC_BASE}.safetensors")}
 BLOCKS = ("pictures", "entities", "obs_block", "encoder", "decoder", "critic")
 _SIZES = {
     "own": "features an agent",
@@ -72,6 +69,13 @@ class Policy(Network):
 
         policy = cls.__new__(cls)
         policy._build_for(open_datasets(files, map, cls._usual_smac_form), seed, settings)
+        return policy
+
+    @classmethod
+    def blank(cls, spec: TeamSpec, settings: NetworkSettings) -> Self:
+        """With no environment."""
+        policy = cls.__new__(cls)
+        policy._build(spec, settings, seed=0)
         return policy
 
     def _build_for(self, sources: Sequence[Source], seed: int, settings: Mapping[str, Any]) -> None:
@@ -201,7 +205,7 @@ class Policy(Network):
     def _custom_blocks(self) -> dict[str, str]:
         """The blocks in which any module is of another class than usual, and the first such class."""
         with seeded_weights(0, "comparison"):
-            plain = _blank(self.algo, self.spec, self.settings)
+            plain = POLICIES[self.algo].blank(self.spec, self.settings)
             plain.add_critic(self.state_features or StateFeatures())
         usual = {path: type(module) for path, module in plain.named_modules()}
         changed = [(path, type(module)) for path, module in self.named_modules() if type(module) is not usual.get(path)]
@@ -223,7 +227,7 @@ class Policy(Network):
             "team_reward": self.team_reward,
             "trained_on": self.trained_on,
             "has_room": self.has_room,
-            "env": self.recipe and {"name": self.recipe.name, "args": self.recipe.written_args()},
+            "env": self.recipe and self.recipe.as_json(),
         }
 
 
@@ -281,79 +285,3 @@ class MAPPO(_Baseline, MappoNetwork):
 
 
 POLICIES: dict[str, type[Policy]] = {kind.algo: kind for kind in (TIMAT, MAT, MAPPO)}
-
-
-def _blank(algo: str, spec: TeamSpec, settings: NetworkSettings) -> Policy:
-    """With no environment."""
-    policy = POLICIES[algo].__new__(POLICIES[algo])
-    policy._build(spec, settings, seed=0)
-    return policy
-
-
-def policy_file(path: str | PathLike) -> Path:
-    if isinstance(path, str) and path.lower() in SHIPPED:  # a folder of that name is ./smac-base
-        return SHIPPED[path.lower()]
-    path = Path(path).expanduser()
-    file = path / POLICY_FILE if path.is_dir() else path
-    if not file.is_file():
-        raise UsageError(f"no policy at {file}: give a run folder, a .safetensors file or {', '.join(SHIPPED)}")
-    return file
-
-
-def load(
-    path: str | PathLike, *, context: int | None = None, into: Policy | None = None, **blocks: nn.Module
-) -> Policy:
-    """The policy in a run folder or a file, or `smac-base`. TIMAT runs with any `context`, by default its own.
-
-    A policy saved with blocks of your own needs them again, as in `load(path, encoder=MyEncoder(...))`,
-    and a subclass of TIMAT needs an instance to load `into`.
-    """
-    file = policy_file(path)
-    tensors, description = read_tensors(file)
-    try:
-        policy = _restore(tensors, description, into, blocks)
-    except UsageError as error:
-        raise UsageError(f"{file}: {error}") from error
-    except (KeyError, TypeError, RuntimeError) as error:
-        detail = " ".join(str(error).split())[:200]
-        raise UsageError(f"{file} does not hold a policy that these classes can take: {detail}") from error
-    if context is not None:
-        policy.settings = policy.settings.of(asdict(policy.settings) | {"context": context})
-    policy.loaded_from = str(path) if file in SHIPPED.values() else str(Path(path).expanduser().resolve())
-    return policy
-
-
-def _restore(
-    tensors: dict[str, Tensor], description: dict[str, Any], into: Policy | None, blocks: dict[str, nn.Module]
-) -> Policy:
-    settings = POLICIES[description["algo"]].settings_class.of(description["settings"])
-    if into is not None:
-        policy, policy.settings = into, settings
-    elif description["class"]:
-        raise UsageError(f"it is a subclass: load it in Python with pt.load(path, into={description['class']}(env))")
-    else:
-        for name, kind in description["custom_blocks"].items():
-            if name not in blocks:
-                raise UsageError(f"its {name} has a {kind}: load it in Python with pt.load(path, {name}={kind}(...))")
-        agents, entities, actions, aims = description["team"]
-        spec = TeamSpec(agents, entities, actions, aims, Features(**description["features"]))
-        policy = _blank(description["algo"], spec, settings)
-    if description["state_features"]:
-        with seeded_weights(0, "critic"):
-            policy.add_critic(StateFeatures(**description["state_features"]))
-    for name, block in blocks.items():
-        if name not in BLOCKS:
-            raise unknown("block", name, BLOCKS)
-        setattr(policy, name, block)
-    policy.load_state_dict(tensors)
-    policy.described_roster, policy.team_reward = description["roster"], description["team_reward"]
-    policy.masks_in_infos, env = description["masks_in_infos"], description["env"]
-    policy.trained_on, policy.has_room = [Origin(*each) for each in description["trained_on"]], description["has_room"]
-    policy.recipe = env and Recipe.parse(env["name"], env["args"])
-    return policy
-
-
-def as_policy(policy: Policy | str | PathLike) -> Policy:
-    if not isinstance(policy, Policy | str | PathLike):
-        raise UsageError(f"the first argument is a policy or its path, not a {type(policy).__name__}")
-    return policy if isinstance(policy, Policy) else load(policy)

@@ -8,7 +8,9 @@ from typing import Any, Literal, Self, get_args, get_origin
 
 from .wrappers.errors import UsageError, unknown
 from .wrappers.teams import Teams, parse_teams
+from .wrappers.watchdog import ENV_TIMEOUT
 
+SETTINGS_FILE = "settings.toml"  # in a run's folder
 DETERMINISTIC = False  # how `act` and `evaluate` choose actions, unless told
 TASKS_AT_ONCE = 4  # environments or datasets in one update; with more, updates would be too few
 # The defaults that differ where actions aim. A larger entropy bonus is spent on spreading the aim over targets.
@@ -133,6 +135,9 @@ class EnvSettings(TeamSettings, MachineSettings):
     )
     team_reward: Literal["mean", "sum"] = setting("mean", "how the agents' rewards make the team's")
     max_steps: int = setting(10_000, "outside training, an episode is cut off after this many steps", 1)
+    env_timeout: float = setting(
+        ENV_TIMEOUT, "seconds after which an environment that doesn't answer is taken to hang; 0 for never", 0, 10**6
+    )
 
 
 @dataclass(frozen=True)

@@ -30,10 +30,11 @@ class Team:
         self.seating = Seating(roster, grows=True)
         self.actor = Actor(network, len(roster.spec.teams), roster.spec.agents, derive_one(seed, "team"))
         self._planned: dict[Hashable, Any] = {}
+        self._steps = 0  # in this episode
 
     def reset(self) -> None:
         self._seat({})
-        self._planned = {}
+        self._planned, self._steps = {}, 0
 
     def act(
         self, observations: Mapping, infos: Mapping | None = None, *, deterministic: bool = DETERMINISTIC
@@ -80,7 +81,8 @@ class Team:
             return {}
         view = self.roster.spec.blank(1)
         self.seating.write(view, 0, {agent: observations[agent] for agent in acting}, infos)
-        self.seating.check(view, slice(None))
+        self.seating.check(view, slice(None), self._steps)
+        self._steps += 1
         return self.seating.read(self.actor.act(view, deterministic=deterministic).actions, acting)
 
     def _spaces(self, agent: Hashable, seen: Any, info: Mapping, asks_env: bool) -> AgentSpaces | None:

@@ -1,5 +1,7 @@
 """What several test files need."""
 
+import json
+
 import h5py
 import numpy as np
 import torch
@@ -8,6 +10,7 @@ import pettingtimat as pt
 from pettingtimat.data.episodes import Episodes
 from pettingtimat.data.opening import open_datasets
 from pettingtimat.model.frame import Frame, Stretch, Trail, merged, targets_of
+from pettingtimat.storage import read_tensors
 from pettingtimat.train.objective import log_ratios
 from pettingtimat.train.rollout import Rollout
 from pettingtimat.wrappers.smac import SmacSim
@@ -140,3 +143,26 @@ def same_steps(first, second, but=("rewards",)):
 def same_weights(first, second):
     ours, theirs = first.state_dict(), second.state_dict()
     return ours.keys() == theirs.keys() and all(torch.equal(ours[name], theirs[name]) for name in ours)
+
+
+def rows_of(run):
+    """The whole of metrics.csv, which must have no torn row."""
+    text = (run / "metrics.csv").read_text()
+    header, *lines = (line.split(",") for line in text.splitlines())
+    assert text.endswith("\n")
+    return [{name: float(cell) if cell else None for name, cell in zip(header, line, strict=True)} for line in lines]
+
+
+def logged_steps(run):
+    return [row["step"] for row in rows_of(run)]
+
+
+def saved_step(run):
+    file = run / "resume.safetensors"
+    return read_tensors(file)[1]["step"] if file.exists() else 0
+
+
+def redescribe(file, **changes):
+    with h5py.File(file, "r+") as stored:
+        description = json.loads(stored.pop("pettingtimat")[0])
+        stored["pettingtimat"] = np.array([json.dumps(description | changes).encode()])

@@ -31,7 +31,14 @@ def test_train_eval_and_watch(run):
     assert "(simulator)" in trained.out and all(
         word in trained.err for word in ("steps/s", "return", "win rate", "left")
     )
-    names = {"policy.safetensors", "resume.safetensors", "settings.toml", "metrics.csv", "curve.png"}
+    names = {
+        "policy.safetensors",
+        "resume.safetensors",
+        "settings.toml",
+        "metrics.csv",
+        "curve.png",
+        "best.safetensors",
+    }
     assert {file.name for file in Path("a").glob("[!.]*")} == names
     result = json.loads(run("eval a smacsim/MMM2 --episodes 3 --json").out)
     assert result.items() >= {"episodes": 3, "win_rate": 0, "simulated": True, "deterministic": False}.items()

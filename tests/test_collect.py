@@ -93,16 +93,16 @@ def test_a_scripted_player_can_look_into_the_instance_that_it_plays(file):
     assert pt.collect(lambda *_: {"agent_0": env.cue * (env.time == 2)}, env, 20, out=file).mean_return == 1
 
 
-@pytest.mark.parametrize("most_bytes", [20_000, 1_500_000])
+@pytest.mark.parametrize("most_bytes", [20_000, 2_500_000])
 def test_a_full_disk_loses_no_saved_episode(file, most_bytes):
-    line = f"collect random smacsim/8m --episodes 300 --envs 30 --out {file}".split()
+    line = f"collect random smacsim/8m --episodes 600 --envs 30 --out {file}".split()
     limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
     pt.collect("random", "smacsim/8m", 1, out=file)
     result = subprocess.run(
         [sys.executable, "-m", "pettingtimat", *line, "--resume"], preexec_fn=limit, capture_output=True
     )
     assert result.returncode == 2 and b"Traceback" not in result.stderr
-    assert pt.collect("random", "smacsim/8m", 1, out=file, resume=True).episodes == (300 if most_bytes > 1e6 else 1)
+    assert pt.collect("random", "smacsim/8m", 1, out=file, resume=True).episodes == (600 if most_bytes > 1e6 else 1)
 
 
 def test_opponents_need_teams(file):

@@ -14,8 +14,8 @@ from toys import Noisy, Toy
 import pettingtimat as pt
 from pettingtimat.train import parts
 from pettingtimat.wrappers.cores import in_threads
+from pettingtimat.wrappers.errors import EnvError
 from pettingtimat.wrappers.task import Task
-from pettingtimat.wrappers.workers import WorkerError
 
 
 @pytest.mark.parametrize("kind", [pt.TIMAT, pt.MAT, pt.MAPPO])
@@ -95,7 +95,7 @@ def test_a_failure_in_either_group_stops_both_and_is_the_error_raised(tmp_path):
                 raise ZeroDivisionError
             return 0.0
 
-    with pytest.raises(WorkerError, match="ZeroDivisionError"):
+    with pytest.raises(EnvError, match="ZeroDivisionError"):
         pt.HAPPO(pt.TIMAT(Faulty), Faulty, **QUICK | {"workers": 2, "batch": 10**6}).learn(1)
 
 

@@ -203,7 +203,7 @@ def test_an_instance_that_cannot_be_copied_trains_alone_and_stays_open():
         ({"reward": lambda actions: [1, 2]}, "reward must be one number"),
         ({"observe": lambda agent: np.ones(1)}, "'agent_0' does not fit its declared space"),
         ({"observe": lambda agent: np.full(3, np.nan)}, "'agent_0' an observation with NaN"),
-        ({"reward": lambda actions: np.inf}, "rewards that are not finite"),
+        ({"reward": lambda actions: np.inf}, "a reward of inf at step 1"),
     ],
 )
 def test_an_environment_that_cannot_be_used_says_why(change, message):

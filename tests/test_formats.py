@@ -1,6 +1,5 @@
 """Reading other programs' datasets, and refusing damaged ones."""
 
-import json
 import pickle
 import shutil
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from support import all_steps, same_steps, write_pymarl
+from support import all_steps, redescribe, same_steps, write_pymarl
 from toys import Toy
 
 import pettingtimat as pt
@@ -196,26 +195,20 @@ def test_madts_pickles_are_refused_by_name(folder, dump):
             read(path)
 
 
-def rewrite(file, **changes):
-    with h5py.File(file, "r+") as stored:
-        description = json.loads(stored.pop("pettingtimat")[()])
-        stored["pettingtimat"] = json.dumps(description | changes)
-
-
 def test_data_of_another_make_is_reported_and_another_layout_or_format_refused(folder, capsys):
     file = pt.collect("random", "smacsim/3m", 2, out=folder / "a.h5", progress=False).path
     policy = read(file).learn(1).policy
     assert "different makes" not in capsys.readouterr().err
-    rewrite(file, origin={"name": "smacsim/3m", "simulator": 7, "layout": 1})
+    redescribe(file, origin={"name": "smacsim/3m", "simulator": 7, "layout": 1})
     pt.Offline(policy, file, progress=False).learn(1).policy.save(folder / "p.safetensors")
     assert "version 7 of the simulator" in capsys.readouterr().err
     pt.evaluate(folder / "p.safetensors", "smacsim/3m", 1)
     assert "version 7 of the simulator" in capsys.readouterr().err
     pt.load(folder / "p.safetensors").bind(pt.make("smacsim/3m"))
     assert "version 7 of the simulator" in capsys.readouterr().err
-    rewrite(file, origin={"name": "smacsim/3m", "simulator": 1, "layout": 2})
+    redescribe(file, origin={"name": "smacsim/3m", "simulator": 1, "layout": 2})
     with pytest.raises(pt.UsageError, match="version 2 of the SMAC features"):
         read(file)
-    rewrite(file, format=2)
+    redescribe(file, format=2)
     with pytest.raises(pt.UsageError, match="upgrade pettingtimat"):
         read(file)

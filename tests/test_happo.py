@@ -216,16 +216,6 @@ def test_each_call_of_learn_adds_its_steps_and_decays_the_rate():
     ]
 
 
-@pytest.mark.parametrize("reward", [0.0, 1e6])
-def test_extreme_rewards_stay_finite(reward):
-    class Flat(Toy):
-        def reward(self, actions):
-            return reward
-
-    policy = pt.HAPPO(pt.TIMAT(Flat), Flat, **QUICK).learn(256).policy
-    assert all(tensor.isfinite().all() for tensor in policy.state_dict().values())
-
-
 def test_the_critic_comes_with_online_training_and_is_kept_across_maps():
     policy = pt.TIMAT("smacsim/3m")
     assert policy.critic is None

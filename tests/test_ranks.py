@@ -1,6 +1,5 @@
 """Two ranks on loopback, under torchrun itself."""
 
-import csv
 import json
 import os
 import subprocess
@@ -8,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import same_weights, write_pymarl
+from support import logged_steps, rows_of, same_weights, saved_step, write_pymarl
 
 import pettingtimat as pt
 
@@ -38,11 +37,13 @@ seen.clear()
 trainers["uneven"] = uneven.learn(128)
 for name, trainer in trainers.items():
     trainer.policy.save(f"{name}-{rank}.safetensors")
-try:
-    pt.HAPPO(pt.TIMAT(Roles), Roles, out="online")
-except pt.UsageError as error:
-    refusal = str(error)
-json.dump({"rows": len(rows), "seen": list(seen), "refusal": refusal}, open(f"{rank}.json", "w"))
+refusals = []
+for settings, steps in [({"out": "online"}, 1), ({"batch": 129}, 1), ({"lr": 0.1 * rank}, 1), ({}, 1 + rank)]:
+    try:
+        pt.HAPPO(pt.TIMAT(Roles), Roles, **settings).learn(steps)
+    except pt.UsageError as error:
+        refusals.append(str(error))
+json.dump({"rows": len(rows), "seen": list(seen), "refusals": refusals}, open(f"{rank}.json", "w"))
 """
 
 
@@ -56,11 +57,6 @@ def torchrun(folder, *arguments):
     )
 
 
-def rows_of(run):
-    with (run / "metrics.csv").open() as file:
-        return list(csv.DictReader(file))
-
-
 def test_two_ranks_keep_the_same_weights_share_their_normalisers_and_learn(tmp_path):
     write_pymarl(tmp_path / "3m.h5")
     (tmp_path / "script.py").write_text(SCRIPT)
@@ -69,13 +65,15 @@ def test_two_ranks_keep_the_same_weights_share_their_normalisers_and_learn(tmp_p
     for name in ("online", "turns", "offline", "uneven", "timed"):
         assert same_weights(*(pt.load(tmp_path / f"{name}-{rank}.safetensors") for rank in (0, 1))), name
     online, offline = rows_of(tmp_path / "online"), rows_of(tmp_path / "offline")
-    assert [int(row["step"]) for row in online] == list(range(128, 4097, 128))
-    assert float(online[-1]["eval_mean_return"]) > 0.9 and float(offline[-1]["held_out_accuracy"]) > 0.8
+    assert [row["step"] for row in online] == list(range(128, 4097, 128))
+    assert online[-1]["eval_mean_return"] > 0.9 and offline[-1]["held_out_accuracy"] > 0.8
     assert pt.load(tmp_path / "uneven-1.safetensors").own_scale.mean.tolist() == pytest.approx([5] * 3)
     first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1))
     assert first["rows"] > 32 and second["rows"] == 0
     assert len(first["seen"]) > 64 and not set(first["seen"]) & set(second["seen"])
-    assert "already holds a run" in first["refusal"] == second["refusal"]
+    causes = "already holds a run", "2 ranks can't share equally", "different values of lr", "different steps"
+    assert first["refusals"] == second["refusals"]
+    assert all(cause in refusal for cause, refusal in zip(causes, first["refusals"], strict=True))
 
 
 def test_the_command_line_reports_once_and_a_run_moves_between_one_rank_and_two(tmp_path):
@@ -84,14 +82,24 @@ def test_the_command_line_reports_once_and_a_run_moves_between_one_rank_and_two(
     ).learn(64)
     result = torchrun(tmp_path, "-m", "pettingtimat", "train", "--resume", "--out", "run", "--steps", "192")
     assert result.stdout.count("192 steps") == 1, result.stderr
-    assert [row["step"] for row in rows_of(tmp_path / "run")] == ["64", "128", "192"]
+    assert logged_steps(tmp_path / "run") == [64, 128, 192]
 
 
-def test_a_batch_that_the_ranks_cannot_share_is_refused(monkeypatch):
+def test_sigterm_to_torchrun_saves_first(tmp_path):
+    script = """
+import os, signal
+import pettingtimat as pt
+from toys import Toy
+stop = lambda row: row["step"] == 128 and os.kill(os.getppid(), signal.SIGTERM)
+pt.HAPPO(pt.TIMAT(Toy), Toy, envs=4, batch=64, out="run", save_seconds=1000, callback=stop).learn(10**9)
+"""
+    (tmp_path / "script.py").write_text(script)
+    assert torchrun(tmp_path, "script.py").returncode != 0
+    assert saved_step(tmp_path / "run") >= logged_steps(tmp_path / "run")[-1] >= 128
+
+
+def test_another_launchers_variables_join_no_ranks(monkeypatch):
     trainer = pt.HAPPO(pt.TIMAT("smacsim/3m"), "smacsim/3m", evals=0, progress=False)
     monkeypatch.setenv("RANK", "0")
     monkeypatch.setenv("WORLD_SIZE", "3")
-    assert trainer.learn(1).run.step == 2048  # some other launcher's variables join no ranks
-    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
-    with pytest.raises(pt.UsageError, match="batch is 2,048, which 3 ranks can't share equally"):
-        trainer.learn(1)
+    assert trainer.learn(1).run.step == 2048

@@ -7,7 +7,7 @@ from support import QUICK
 
 import pettingtimat as pt
 from pettingtimat.cli import main
-from pettingtimat.policy import policy_file
+from pettingtimat.loading import policy_file
 from pettingtimat.wrappers.origin import LAYOUT_VERSION, SIMULATOR_VERSION
 from pettingtimat.wrappers.smac.maps import find_scenario
 from pettingtimat.wrappers.toml_file import read_toml

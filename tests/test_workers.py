@@ -10,14 +10,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from launcher import is_running
 from support import batch_of, random_legal
 from toys import Churn, Noisy, Relay, Toy
 
 import pettingtimat as pt
+from pettingtimat.wrappers.errors import EnvError
 from pettingtimat.wrappers.parallel import ParallelBatch, Rules
 from pettingtimat.wrappers.spaces.state import StateSpace
 from pettingtimat.wrappers.task import Task
-from pettingtimat.wrappers.workers import WorkerError
 
 SCRIPT = """
 import functools, os, subprocess, sys, time
@@ -43,11 +44,6 @@ envs = Task(lambda: Launcher()).batch(2, 2, 2, sum_rewards=False, training=False
 envs.reset(np.arange(2))
 envs.step(np.zeros((2, 2, 1)))
 """
-
-
-def is_running(process):
-    status = subprocess.run(["ps", "-o", "stat=", "-p", str(process)], capture_output=True, text=True).stdout
-    return bool(status.strip()) and "Z" not in status
 
 
 @pytest.mark.parametrize(
@@ -89,8 +85,8 @@ def test_a_lean_copy_plays_as_the_environment_itself_and_observes_half_as_often(
 @pytest.mark.parametrize(
     ("fault", "error", "message"),
     [
-        (lambda: 1 / 0, WorkerError, r"(?s)in reward.*ZeroDivisionError"),
-        (lambda: os._exit(3), WorkerError, "ended with status 3"),
+        (lambda: 1 / 0, EnvError, r"(?s)in reward.*ZeroDivisionError"),
+        (lambda: os._exit(3), EnvError, "ended with status 3"),
         (lambda: np.nan, pt.UsageError, "not finite"),
     ],
 )

@@ -1,5 +1,14 @@
 """Small environments whose best return is known."""
 
+import contextlib
+import ctypes
+import itertools
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
@@ -266,3 +275,45 @@ class Relay(AECEnv):
             self.rewards = dict.fromkeys(self.agents, float(action == self.cue))
             (self.truncations if self.truncates else self.terminations).update(dict.fromkeys(self.agents, True))
             self._accumulate_rewards()
+
+
+class Faulty(Toy):
+    """It goes wrong in the way that `fault` names, once a run in the folder `run` has logged two rows."""
+
+    def __init__(self, fault=None):
+        super().__init__()
+        self.fault = fault
+        Path(f"{os.getpid()}.pid").touch()
+
+    def reward(self, actions):
+        rows = Path("run/metrics.csv")
+        if self.time == 2 and not Path("mended").exists() and rows.exists() and rows.read_text().count("\n") > 2:
+            getattr(self, self.fault)()
+        return 1.0
+
+    def raises(self):
+        raise ConnectionResetError("the game has gone")
+
+    def exits(self):
+        sys.exit(0)
+
+    def crashes(self):
+        ctypes.string_at(0)
+
+    def sleeps(self):
+        time.sleep(1000)
+
+    def spins(self):
+        while True:
+            pass
+
+    def retries(self):
+        while True:
+            with contextlib.suppress(BaseException):
+                time.sleep(1000)
+
+    def spins_natively(self):
+        sum(itertools.repeat(0))
+
+    def freezes(self):
+        os.kill(os.getpid(), signal.SIGSTOP)

@@ -8,10 +8,13 @@ A row holds agents that see each other and decide together. An environment is on
 or, if it is turn-based, one for each agent. A row in which nobody is alive is waiting: no time passes for it.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+
+from .limits import HEADROOM, MAX_AGENTS, MAX_ENTITIES, MAX_FEATURES, MAX_OPTIONS, MAX_VALUES, refuse_over
 
 Array = TypeVar("Array")
 NO_CONTEST = -1.0  # the verdict of an episode that a crash ended
@@ -71,6 +74,12 @@ class Step(NamedTuple):
     final: Moment | None  # the last moment of each truncated row, in order; None if there is none
 
 
+def _refuse_large(own: int, row: int, picture: tuple[int, ...]) -> None:
+    refuse_over(HEADROOM * MAX_FEATURES, own, "features, with room to spare")
+    refuse_over(MAX_FEATURES, row, "features in a row")
+    refuse_over(MAX_FEATURES, max(picture), "channels or pixels along a picture's side")
+
+
 @dataclass(frozen=True)
 class Features:
     """The sizes that a policy's weights depend on."""
@@ -84,6 +93,8 @@ class Features:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "picture", tuple(self.picture))  # JSON gives a list
+        _refuse_large(self.own, self.entity, self.picture)
+        refuse_over(HEADROOM * MAX_OPTIONS, max(self.plain_actions * self.choices, self.controls), "options")
 
 
 @dataclass(frozen=True)
@@ -96,6 +107,7 @@ class StateFeatures:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "picture", tuple(self.picture))
+        _refuse_large(self.features, self.row, self.picture)
 
     def blank(self, batch: int, rows: int, pixel: type = np.uint8) -> State[np.ndarray]:
         return State(
@@ -116,6 +128,14 @@ class TeamSpec:
     features: Features
     teams: tuple[int, ...] = (0,)  # the team of each of an environment's rows
     pixel: type = np.uint8
+
+    def __post_init__(self) -> None:
+        features = self.features
+        refuse_over(MAX_AGENTS, self.agents, "agents")
+        refuse_over(MAX_ENTITIES, self.entities, "entities")
+        each = features.own + self.entities * features.entity + math.prod(features.picture)
+        each += features.choices * self.actions
+        refuse_over(MAX_VALUES, len(self.teams) * self.agents * each, "values in one step of one environment")
 
     def blank(self, envs: int) -> View[np.ndarray]:
         """A view in which nobody is alive."""

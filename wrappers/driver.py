@@ -1,6 +1,5 @@
 """Stepping a parallel or a turn-based environment, with one kind of result."""
 
-import math
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -8,8 +7,10 @@ import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
 
 from .errors import UsageError
+from .watchdog import watched
 
 Env: TypeAlias = ParallelEnv | AECEnv  # the AEC ones are turn-based: any other is made parallel
+_LARGEST_REWARD = float(np.finfo(np.float32).max)
 
 
 class Turn(NamedTuple):
@@ -29,8 +30,11 @@ class Driver:
         self._listed = set(listed_agents(env))
         self._inner = env.unwrapped if isinstance(env.unwrapped, Env) and env.unwrapped is not env else None
         self.observations: Mapping = {}
+        self.steps = 0  # in this episode
 
+    @watched
     def reset(self, seed: int | None, options: dict | None = None) -> Turn:
+        self.steps = 0
         if self.turn_based:
             # PettingZoo notes whose turn follows a finished agent's, and a reset before then would leave that note.
             vars(self.env.unwrapped).pop("_skip_agent_selection", None)
@@ -47,11 +51,12 @@ class Driver:
         self.observations, agents = first[0], list(self.env.agents)
         return Turn(agents, agents, self._seen(agents), first[1] or {}, {}, [])
 
+    @watched
     def step(self, actions: dict[Hashable, Any]) -> Turn:
-        env = self.env
+        env, self.steps = self.env, self.steps + 1
         if self.turn_based:
             env.step(actions[env.agent_selection])
-            return self._next_turn(_numbers(env.rewards, env.agents, self._listed))
+            return self._next_turn(self._numbers(env.rewards, env.agents))
         before = list(env.agents)
         result = env.step(actions)
         if not (isinstance(result, tuple) and len(result) == 5 and all(hasattr(part, "get") for part in result[:4])):
@@ -63,8 +68,9 @@ class Driver:
             playing = []
         cut_off = _cut_off(before, terminations, truncations, infos or {})
         seen = self._seen(present) if playing else {}
-        return Turn(present, playing, seen, infos or {}, _numbers(rewards, before + present, self._listed), cut_off)
+        return Turn(present, playing, seen, infos or {}, self._numbers(rewards, before + present), cut_off)
 
+    @watched
     def look(self, agents: list[Hashable]) -> dict[Hashable, Any]:
         """The latest observations of those `agents` that have one, whether they act next or not."""
         kept = {agent: self.observations[agent] for agent in agents if agent in self.observations}
@@ -78,6 +84,26 @@ class Driver:
             raise UsageError(
                 f"{error} is in env.agents but has no observation: give it one, or take it out of env.agents"
             ) from error
+
+    def _numbers(self, rewards: Mapping, present: list[Hashable]) -> dict[Hashable, float]:
+        """Without keys that name no agent."""
+        try:
+            numbers = {
+                agent: float(np.asarray(reward).item())
+                for agent, reward in rewards.items()
+                if agent in self._listed or agent in present
+            }
+        except (ValueError, TypeError) as error:
+            raise UsageError(
+                f"each agent's reward must be one number, but the environment gave {dict(rewards)}"
+            ) from error
+        for agent, reward in numbers.items():
+            if not abs(reward) < _LARGEST_REWARD:
+                raise UsageError(
+                    f"the environment gave {agent!r} a reward of {reward} {at_step(self.steps)}, "
+                    "which is not finite in float32"
+                )
+        return numbers
 
     def _next_turn(self, rewards: dict[Hashable, float]) -> Turn:
         env = self.env
@@ -98,6 +124,10 @@ class Driver:
             env.step(None)
         seen = {env.agent_selection: env.observe(env.agent_selection)} if playing else {}
         return Turn(playing, playing, seen, infos | env.infos, rewards, cut_off)
+
+
+def at_step(steps: int) -> str:
+    return f"at step {steps:,} of an episode" if steps else "at step 0 of an episode, on reset"
 
 
 def unfinished(env: AECEnv) -> list[Hashable]:
@@ -124,18 +154,3 @@ def _cut_off(agents: list[Hashable], terminations: Mapping, truncations: Mapping
     """A battle that is lost on time is over. Valued as if it went on, it would pay a team to stall."""
     stopped = (agent for agent in agents if truncations.get(agent) and not terminations.get(agent))
     return [agent for agent in stopped if "battle_won" not in (infos.get(agent) or {})]
-
-
-def _numbers(rewards: Mapping, present: list[Hashable], listed: set[Hashable]) -> dict[Hashable, float]:
-    """Without keys that name no agent."""
-    try:
-        numbers = {
-            agent: float(np.asarray(reward).item())
-            for agent, reward in rewards.items()
-            if agent in listed or agent in present
-        }
-    except (ValueError, TypeError) as error:
-        raise UsageError(f"each agent's reward must be one number, but the environment gave {dict(rewards)}") from error
-    if not math.isfinite(sum(numbers.values())):
-        raise UsageError(f"the environment gave rewards that are not finite: {numbers}")
-    return numbers

@@ -1,11 +1,28 @@
-"""The error for input that the user can correct."""
+"""The errors that users see."""
 
+import signal
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+# What comes of reading a description that is not as we write it.
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError, AssertionError)
+IN_ENVIRONMENT = "This was raised inside the environment."  # a note on its own exceptions
 
 
 class UsageError(ValueError):
     """A wrong name, path, setting or environment. The message is one line: the cause and what would work."""
+
+
+class EnvError(RuntimeError):
+    """An environment hung or exited, or failed in a worker process."""
+
+
+class Terminated(SystemExit):
+    """A signal asked the process to end. Its status is the one that a shell would report."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(128 + number)
+        self.signal = signal.Signals(number)
 
 
 def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> UsageError:

@@ -2,6 +2,8 @@
 
 import importlib
 import inspect
+import os
+import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -18,16 +20,16 @@ from .bridges.gym_agents import GymAgents
 from .catalogue import load_family, missing, unknown_name
 from .driver import Env, layers
 from .errors import UsageError, unknown
-from .recipe import Recipe
+from .recipe import Recipe, is_import_path
+from .watchdog import watched
 
 _RECIPE = "pettingtimat_recipe"
 
 
 def make(name: str, /, **args: Any) -> Env:
     """The environment called `name`, built with `args`: a PettingZoo ParallelEnv, or an AECEnv if it is turn-based."""
-    family, _, rest = name.partition("/")
-    if family.lower() == "smacsim" and rest.lower().endswith(".toml"):
-        name = f"smacsim/{Path(rest).expanduser().absolute()}"  # so that a run finds it from any folder
+    if file := Recipe(name, args).scenario_file:
+        name = f"smacsim/{file.absolute()}"  # so that a run finds it from any folder
     env = build(_factory(name), args, name)
     setattr(env, _RECIPE, Recipe(name, args))
     return env
@@ -38,16 +40,9 @@ def recipe_of(env: Env) -> Recipe | None:
     return vars(env).get(_RECIPE)
 
 
-def is_import_path(name: str) -> bool:
-    """Whether building `name` runs code of the name's own choosing."""
-    if name.startswith("gym/"):
-        return ":" in name
-    return "/" not in name and ("." in name or ":" in name or name.isidentifier())
-
-
 def build(factory: Callable[..., Any], args: Mapping[str, Any], label: str) -> Env:
     try:
-        env = factory(**args)
+        env = watched(factory)(**args)
     except (TypeError, AssertionError) as error:
         if not args and "required" not in str(error):
             raise
@@ -132,6 +127,8 @@ def _import(module: str, name: str) -> Any:
     if not all(part.isidentifier() for part in module.split(".")):
         raise unknown_name(name)
     load_family(module)
+    if os.curdir not in sys.path:  # only now that the user has named code: this may be somebody else's folder
+        sys.path.append(os.curdir)
     try:
         return importlib.import_module(module)
     except ImportError as error:

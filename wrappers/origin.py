@@ -1,6 +1,5 @@
 """Where experience came from, so that data and policies of different makes are never mixed unnoticed."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 from .driver import Env
@@ -20,8 +19,8 @@ class Origin(NamedTuple):
     def of(cls, env: Env) -> "Origin":
         recipe, family = recipe_of(env), getattr(env.unwrapped, "metadata", {}).get("name")
         name = " ".join([recipe.name, *recipe.written_args()]) if recipe else family or "an unnamed environment"
-        if recipe and recipe.is_smac and recipe.name.lower().endswith(".toml"):  # a shared policy shouldn't tell paths
-            name = f"smacsim/{Path(recipe.name).name}"
+        if recipe and recipe.scenario_file:  # a shared policy shouldn't tell paths
+            name = f"smacsim/{recipe.scenario_file.name}"
         simulator = SIMULATOR_VERSION if family == "smacsim" else None
         return cls(name, simulator, LAYOUT_VERSION if family in ("smac", "smacsim") else None)
 

@@ -9,14 +9,15 @@ from functools import partial
 import numpy as np
 
 from .contract import NO_CONTEST, EnvBatch, Moment, Step
-from .driver import Driver, Env, Turn
+from .driver import Driver, Env, Turn, at_step
 from .errors import UsageError
 from .lean import make_lean
 from .rivalry import RivalryWatch
 from .roster import Roster
-from .seating import Seating, is_sound
+from .seating import Seating, all_finite, is_sound
 from .spaces.state import StateSpace
 from .teams import EACH
+from .watchdog import watched
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,6 @@ class Table:
         self.rows = slice(index * len(roster.spec.teams), (index + 1) * len(roster.spec.teams))
 
     def restart(self, moment: Moment, seed: int | None) -> None:
-        self.length = 0
         self.seating.update([], self.spaces_of)
         turn = self.driver.reset(seed)
         self.seating.update(turn.present, self.spaces_of)
@@ -54,8 +54,7 @@ class Table:
         """Play, and fill this environment's rows of a blank `step`. Returns the agents' own rewards."""
         rows, seating = self.rows, self.seating
         turn = self.driver.step(seating.read(actions[rows], self.turn.seen))
-        self.length += 1
-        over = not turn.playing or self.length == self.rules.max_steps
+        over = not turn.playing or self.driver.steps == self.rules.max_steps
         teams = self._teams()
         if over or set(turn.playing) != teams.keys():
             self._end_rows(turn, step, over, teams)
@@ -70,6 +69,12 @@ class Table:
         else:
             self._show(step.next, turn)
         return turn.rewards
+
+    def check(self, moment: Moment) -> None:
+        """Raise if this environment's rows hold what no network can take."""
+        self.seating.check(moment.view, self.rows, self.driver.steps)
+        if not all_finite(part[self.rows] for part in moment.state):
+            raise UsageError(f"the environment's state() has NaN or infinity {at_step(self.driver.steps)}")
 
     def _teams(self) -> dict[Hashable, int]:
         seats = self.roster.seats
@@ -101,7 +106,7 @@ class Table:
             seating.write(step.final.view, rows.start, last, turn.infos)
             self.rules.state.write(step.final.state, rows, self.env)
             step.truncated[rows] = step.final.view.alive[rows].any(1)
-            seating.check(step.final.view, rows)
+            self.check(step.final)
 
     def _show(self, moment: Moment, turn: Turn) -> None:
         self.turn = turn
@@ -154,7 +159,7 @@ class ParallelBatch:
             if self._watch:
                 self._watch.add(rewards)
         self._checked(moment)
-        return step._replace(final=self._checked(final.select(truncated)) if truncated.any() else None)
+        return step._replace(final=final.select(truncated) if truncated.any() else None)
 
     def groups(self, threads: int) -> list[EnvBatch]:
         """One, which stays on the caller's thread: environments may share state."""
@@ -163,13 +168,11 @@ class ParallelBatch:
     def close(self) -> None:
         if self.owned:
             for table in self.tables:
-                table.env.close()
+                watched(table.env.close)()
 
     def _checked(self, moment: Moment) -> Moment:
-        for table in () if is_sound(moment.view) else self.tables:
-            table.seating.check(moment.view, table.rows)
-        if not all(np.isfinite(part).all() for part in moment.state if part.dtype != np.uint8):
-            raise UsageError("the environment's state() has NaN or infinity")
+        for table in () if is_sound(moment.view) and all_finite(moment.state) else self.tables:
+            table.check(moment)
         return moment
 
 

@@ -1,7 +1,8 @@
 """An environment's name and arguments, to and from the `key=value` text of flags and files."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from .errors import UsageError
@@ -24,6 +25,13 @@ class Recipe(NamedTuple):
             args[key] = _literal(value)
         return cls(name, args)
 
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Recipe":
+        return cls.parse(str(data["name"]), data["args"])
+
+    def as_json(self) -> dict[str, Any]:
+        return {"name": self.name, "args": self.written_args()}
+
     def written_args(self) -> list[str]:
         return [f"{key}={value!r}" for key, value in self.args.items()]
 
@@ -35,9 +43,27 @@ class Recipe(NamedTuple):
     def is_smac(self) -> bool:
         return self.name.lower().startswith(("smac/", "smacsim/"))
 
+    @property
+    def scenario_file(self) -> Path | None:
+        is_file = self.name.lower().startswith("smacsim/") and self.name.lower().endswith(".toml")
+        return Path(self.name.partition("/")[2]).expanduser() if is_file else None
+
     def __str__(self) -> str:
         label = ["(simulator)"] if self.name.lower().startswith("smacsim/") else []
         return " ".join([self.name, *self.written_args(), *label])
+
+
+def is_import_path(name: str) -> bool:
+    """Whether building `name` runs code of the name's own choosing."""
+    if name.startswith("gym/"):
+        return ":" in name
+    return "/" not in name and ("." in name or ":" in name or name.isidentifier())
+
+
+def refuse_stored_code(name: str) -> None:
+    """A file that someone else made must not choose what code runs."""
+    if is_import_path(name):
+        raise UsageError(f"this run's environment is the Python code {name}: name it again to run it")
 
 
 def _literal(text: str) -> Any:
@@ -45,5 +71,5 @@ def _literal(text: str) -> Any:
         return _WORDS[text.lower()]
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError):
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return text

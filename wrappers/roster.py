@@ -11,10 +11,9 @@ import numpy as np
 from .contract import Features, TeamSpec
 from .driver import Env, is_turn_based, listed_agents
 from .errors import UsageError, unknown
+from .limits import MAX_AGENTS, refuse_over
 from .spaces.agent import AgentSpaces
 from .teams import EACH, Teams, names, team_of, written
-
-MAX_AGENTS = 4096
 
 
 class Seat(NamedTuple):
@@ -37,8 +36,7 @@ class Roster:
         turn_based: bool = False,
         room: Sequence[int] | None = None,
     ) -> None:
-        if len(members) > MAX_AGENTS:
-            raise UsageError(f"the environment has {len(members):,} agents, and the limit is {MAX_AGENTS:,}")
+        refuse_over(MAX_AGENTS, max(len(members), sum(room or ())), "agents")
         self.members, self.teams, self.turn_based, self.listed = dict(members), teams, turn_based, room is None
         self.words = teams if isinstance(teams, list) else []
         self.seats: list[Seat] = []

@@ -1,12 +1,13 @@
 """Who has which seat in one environment just now: PettingZoo's dicts to padded arrays, and back."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .contract import View
+from .driver import at_step
 from .errors import UsageError
 from .roster import Roster, Seat, largest
 from .spaces.agent import MISFIT, AgentSpaces
@@ -96,14 +97,14 @@ class Seating:
                 raise misfit(agent, spaces, error) from error
             view.role[place] = row if features.entity else number
 
-    def check(self, view: View[np.ndarray], rows: slice) -> None:
-        """Raise if this environment's `rows` hold what no network can take."""
+    def check(self, view: View[np.ndarray], rows: slice, steps: int) -> None:
+        """Raise if this environment's `rows` hold what no network can take, after `steps` of an episode."""
         view = View(*(part[rows] for part in view))
         for agent in () if is_sound(view) else self.numbers:
             row, slot, _ = self.seat(agent)
             if not is_sound(View(*(part[row, slot][None, None] for part in view))):
                 raise UsageError(
-                    f"the environment gave {agent!r} an observation with NaN or infinity"
+                    f"the environment gave {agent!r} an observation with NaN or infinity {at_step(steps)}"
                     + f", or an 'action_entity' that is not -1 or a row below {view.entities.shape[2]}"
                     * self.spaces[agent].aims
                 )
@@ -121,8 +122,11 @@ def is_sound(view: View[np.ndarray]) -> bool:
     aims = view.action_entity
     if aims.size and not (aims.min() >= -1 and aims.max() < view.entities.shape[2]):
         return False
-    numbers = (part for part in (view.own, view.entities, view.pictures) if part.size and part.dtype != np.uint8)
-    return all(np.isfinite(part).all() for part in numbers)
+    return all_finite((view.own, view.entities, view.pictures))
+
+
+def all_finite(arrays: Iterable[np.ndarray]) -> bool:
+    return all(np.isfinite(part).all() for part in arrays if part.size and part.dtype != np.uint8)
 
 
 def misfit(agent: Hashable, spaces: AgentSpaces, error: Exception) -> UsageError:

@@ -11,6 +11,7 @@ import numpy as np
 
 from .contract import Features
 from .driver import Driver, Env, Turn, is_turn_based, listed_agents
+from .limits import HEADROOM
 from .rivalry import ENOUGH_CLASHES, Pair, Rewards, cancelling, nearly_shared, opposed
 from .roster import Roster, is_listed, largest, spaces_of
 from .seating import misfit
@@ -21,7 +22,6 @@ from .teams import Teams, stem, team_of
 ROUNDS = 2000  # about one rollout's worth
 _QUICK_ROUNDS = 100  # enough, where every reward is shared
 _ALIKE_ROUNDS = 300  # enough, where rewards are nearly shared; rare clashes are still watched for in training
-_HEADROOM = 2  # for the agents and spaces that random play did not happen to show
 _MOST_SORTS = 64
 _SIZES = ("own", "entity", "plain_actions", "choices", "controls")
 
@@ -70,7 +70,7 @@ class Findings:
         for crowd in self.crowds:
             most |= Counter(team_of(agent, words) for agent in crowd)
         stated = getattr(env, "max_num_agents", 0)
-        room = [most[team] and (stated or _HEADROOM * most[team]) for team in range(max(len(words), 1))]
+        room = [most[team] and (stated or HEADROOM * most[team]) for team in range(max(len(words), 1))]
         members = dict(sorted(self.members.items(), key=lambda item: (len(str(item[0])), str(item[0]))))
         if len(members) > sum(room):  # too many for a seat each, so one of each sort stands for the others
             sorts = {(stem(agent), spaces.features): agent for agent, spaces in reversed(members.items())}
@@ -86,7 +86,7 @@ class Findings:
 def _roomy(sizes: Iterable[int]) -> int:
     """A size that has varied may vary further."""
     distinct = set(sizes)
-    return max(distinct) * (_HEADROOM if len(distinct) > 1 else 1)
+    return max(distinct) * (HEADROOM if len(distinct) > 1 else 1)
 
 
 def survey(env: Env) -> Findings:

@@ -15,6 +15,11 @@ def episodes_owed(episodes: int, envs: int) -> np.ndarray:
     return np.bincount(np.arange(episodes) % envs, minlength=envs)
 
 
+def win_rate(won: np.ndarray, had_verdicts: bool = False) -> float | None:
+    """Some environments speak up only when they are won, so after one verdict, silence is a loss."""
+    return _mean(won[won != NO_CONTEST] == 1) if had_verdicts or (won >= 0).any() else None
+
+
 class Tally:
     def __init__(self, envs: EnvBatch) -> None:
         teams = envs.spec.teams
@@ -46,15 +51,13 @@ class Tally:
     def take(self, max_steps: int | None = None) -> dict[str, float | None]:
         """A summary of the episodes finished since the last call. Verdicts and the spread are the first team's."""
         lengths, won, *returns = self.hand_over().T
-        # Some environments speak up only when they are won, so after one verdict, silence is a loss.
         self._has_verdicts |= bool((won >= 0).any())
-        verdicts = won[won != NO_CONTEST] == 1 if self._has_verdicts else won[:0]
         return {
             "episodes": len(lengths),
             **dict(zip(return_columns(len(returns)), map(_mean, returns), strict=True)),
             "std_return": float(returns[0].std()) if len(lengths) else None,
             "mean_length": _mean(lengths),
-            "win_rate": _mean(verdicts),
+            "win_rate": win_rate(won, self._has_verdicts),
             "cut_off": int((lengths == max_steps).sum()),
         }
 

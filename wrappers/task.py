@@ -14,6 +14,7 @@ from .copying import copier
 from .cores import usable_cores
 from .driver import Env
 from .errors import UsageError
+from .global_streams import seeded_globals
 from .names import as_pettingzoo, build, make, recipe_of
 from .origin import Origin
 from .parallel import ParallelBatch, Rules
@@ -23,6 +24,7 @@ from .roster import Roster, is_listed
 from .spaces.state import StateSpace
 from .survey import Findings, survey
 from .teams import Teams
+from .watchdog import watching
 from .workers import WorkerBatch
 
 EnvLike: TypeAlias = str | Env | gymnasium.Env | Callable[..., Any]
@@ -188,7 +190,7 @@ class Task:
         if self._native or self.launches_game:  # known to cooperate, and a game takes long to launch
             flat = self.sample.unwrapped.flat
             return Findings(state=self.sample.unwrapped.state_space, masks_in_infos=flat)
-        with self.one() as env:
+        with watching(), seeded_globals(0), self.one() as env:
             return survey(env)
 
     def _usual_workers(self, size: int) -> int:

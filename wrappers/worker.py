@@ -1,6 +1,7 @@
 """The worker process's side of a `WorkerBatch`, and the shared memory's layout."""
 
 import contextlib
+import faulthandler
 import mmap
 import os
 import pickle
@@ -16,9 +17,10 @@ import numpy as np
 
 from .contract import Moment, State, Step, View
 from .errors import UsageError
+from .global_streams import seeded_globals
 from .parallel import ParallelBatch, Rules
+from .watchdog import GRACE_SECONDS, watching
 
-GRACE_SECONDS = 10  # for environments to close, before their processes are killed
 OUTCOMES = Step._fields[1:-1]
 
 
@@ -27,6 +29,8 @@ class Job(NamedTuple):
     memory: int  # a file descriptor
     fields: np.dtype
     rows: slice
+    seed: int  # of the global generators
+    timeout: float
 
 
 def shared_fields(rules: Rules) -> np.dtype:
@@ -56,8 +60,11 @@ def main() -> None:
     connection, trainer = Connection(int(sys.argv[1])), os.getppid()
     os.set_inheritable(connection.fileno(), False)  # a game must not keep it open after this process ends
     threading.Thread(target=_outlive_briefly, args=(trainer,), daemon=True).start()
+    faulthandler.enable()  # so that a crash in native code shows where it was
     try:
-        _serve(connection)
+        job: Job = connection.recv()
+        with watching(job.timeout), seeded_globals(job.seed):
+            _serve(job, connection)
     except BaseException as error:  # the connection's end comes here too, and then nobody is left to tell
         with contextlib.suppress(ConnectionError):
             connection.send(error if isinstance(error, UsageError) else traceback.format_exc())
@@ -66,8 +73,7 @@ def main() -> None:
         os.killpg(0, signal.SIGKILL)  # the environments are closed; this ends whatever they left running
 
 
-def _serve(connection: Connection) -> None:
-    job: Job = connection.recv()
+def _serve(job: Job, connection: Connection) -> None:
     shared = np.frombuffer(mmap.mmap(job.memory, 0), job.fields)[job.rows]
     factory, rules = pickle.loads(job.factory_and_rules)
     seeds = shared["seed"][:: len(rules.roster.spec.teams)]

@@ -4,13 +4,16 @@ import contextlib
 import copy
 import functools
 import io
+import math
 import mmap
 import os
 import pickle
+import random
 import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from itertools import pairwise
 from multiprocessing import Pipe
@@ -21,17 +24,14 @@ import numpy as np
 
 from .contract import EnvBatch, Moment, Step
 from .driver import Env
-from .errors import UsageError
+from .errors import EnvError, UsageError
 from .parallel import Rules
-from .worker import GRACE_SECONDS, OUTCOMES, Job, read_moment, shared_fields
+from .watchdog import GRACE_SECONDS, TICK, hung, timeout_here
+from .worker import OUTCOMES, Job, read_moment, shared_fields
 
 # A fresh interpreter that never imports the user's script, which therefore needs no `__main__` guard.
 _START = "import sys; sys.path[:] = sys.argv[2:]; from pettingtimat.wrappers.worker import main; main()"
 _CACHED = type(functools.cache(len))
-
-
-class WorkerError(RuntimeError):
-    """An environment raised, or its process ended."""
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -65,12 +65,19 @@ class WorkerBatch:
         workers = min(workers, self.size)
         self._firsts = [size * worker // workers for worker in range(workers + 1)]  # each worker's first environment
         bounds = pairwise(first * each for first in self._firsts)
+        # A worker reports its own hang. This is for one that can't, after all its environments have had their time.
+        timeout = timeout_here()
+        self._patience = timeout * math.ceil(size / workers) + 2 * GRACE_SECONDS if timeout else math.inf
         # The file has no name, so nothing is left of it however the processes end.
         with tempfile.TemporaryFile() as file, contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
-            file.truncate(size * each * fields.itemsize)
+            file.write(bytes(size * each * fields.itemsize))  # on a full disk, a sparse file would end in SIGBUS
+            file.flush()
             self._shared = np.frombuffer(mmap.mmap(file.fileno(), 0), fields)
-            jobs = [Job(pickled.getvalue(), file.fileno(), fields, slice(*rows)) for rows in bounds]
+            jobs = [
+                Job(pickled.getvalue(), file.fileno(), fields, slice(*rows), random.getrandbits(32), timeout)
+                for rows in bounds
+            ]
             for _ in jobs:
                 self._start(file.fileno())
             self._ask(jobs)
@@ -105,12 +112,16 @@ class WorkerBatch:
             # Said outright, since a process forked from this one would keep the connection open.
             with connection, contextlib.suppress(ConnectionError):
                 connection.send("close")
-        for process, _ in workers:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(GRACE_SECONDS)
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+        deadline = time.monotonic() + GRACE_SECONDS
+        try:
+            for process, _ in workers:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(deadline - time.monotonic())
+        finally:
+            for process, _ in workers:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
 
     def _start(self, memory: int) -> None:
         mine, theirs = Pipe()
@@ -130,14 +141,23 @@ class WorkerBatch:
             with contextlib.suppress(ConnectionError):  # a worker that has ended is reported below
                 connection.send(request)
         for process, connection in self._workers:
-            try:
-                while not connection.poll(0.5):
-                    if process.poll() is not None:
-                        raise EOFError
-                failure = connection.recv()
-            except (EOFError, ConnectionError):
-                raise WorkerError(f"an environment's process ended with status {process.wait()}") from None
+            failure = self._answer(process, connection)
             if isinstance(failure, UsageError):
                 raise failure
             if failure is not None:
-                raise WorkerError(f"an environment failed in its worker process:\n{failure}")
+                raise EnvError(f"an environment failed in its worker process:\n{failure}")
+
+    def _answer(self, process: subprocess.Popen, connection: Any) -> Any:
+        waited = 0.0
+        try:
+            while not connection.poll(TICK):
+                if process.poll() is not None:
+                    raise EOFError
+                if (waited := waited + TICK) > self._patience:
+                    process.send_signal(signal.SIGVTALRM)  # on which its watchdog prints its stack, and ends it
+                    raise hung(self._patience)
+            return connection.recv()
+        except (EOFError, ConnectionError):
+            status = process.wait()
+            how = signal.strsignal(-status) if status < 0 else None
+            raise EnvError(f"an environment's process ended with status {status}" + f" ({how})" * bool(how)) from None

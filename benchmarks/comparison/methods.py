@@ -7,7 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pettingtimat.policy import POLICIES, SMAC_BASE, Policy, load
+from pettingtimat.loading import SMAC_BASE, load
+from pettingtimat.policy import POLICIES, Policy
 from pettingtimat.settings import ALGORITHMS, HappoSettings, Settings, setting
 from pettingtimat.wrappers.errors import UsageError, unknown
 from pettingtimat.wrappers.recipe import Recipe

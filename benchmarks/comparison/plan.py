@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pettingtimat.policy import load
+from pettingtimat.loading import load
 from pettingtimat.train.budget import Budget
 from pettingtimat.train.devices import device_named
 from pettingtimat.wrappers.cores import usable_cores

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from tables import table
 
-from pettingtimat.policy import POLICY_FILE, SHIPPED, policy_file
-from pettingtimat.train.folder import read_metrics
+from pettingtimat.loading import SHIPPED, policy_file
+from pettingtimat.policy import POLICY_FILE
+from pettingtimat.train.metrics import last_row
 from pettingtimat.wrappers.recipe import Recipe
 
 from .methods import MASKABLE, TITLES, Method, has_seen
@@ -139,10 +140,10 @@ def _notes(results: Results) -> Iterator[str]:
 def _pretraining(file: Path) -> str:
     if file in SHIPPED.values():
         return "whose cost docs/smac-base.md gives"
-    rows = read_metrics(file.parent) if file.name == POLICY_FILE else []
-    if not rows:
+    last = last_row(file.parent) if file.name == POLICY_FILE else {}
+    if not last:
         return "whose cost is not recorded with its policy"
-    return f"which took {rows[-1]['seconds']:,.0f} s for {rows[-1]['step']:,.0f} steps, beside getting any data"
+    return f"which took {last['seconds']:,.0f} s for {last['step']:,.0f} steps, beside getting any data"
 
 
 def _with_range(values: Sequence[float], written: Callable[[float], str]) -> str:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import pettingtimat
 import pettingtimat.wrappers
 from pettingtimat.atomic import write_atomically
-from pettingtimat.policy import policy_file
+from pettingtimat.loading import policy_file
 from pettingtimat.train.budget import Budget
 from pettingtimat.wrappers.driver import layers
 from pettingtimat.wrappers.names import is_import_path

@@ -8,6 +8,7 @@ from typing import Any, Literal, NoReturn
 
 from ..settings import (
     FINE_TUNING,
+    SETTINGS_FILE,
     CollectSettings,
     EvalSettings,
     HappoSettings,
@@ -20,6 +21,7 @@ from ..settings import (
     setting,
 )
 from ..wrappers.errors import UsageError, unknown
+from ..wrappers.recipe import refuse_stored_code
 from ..wrappers.toml_file import read_toml
 
 
@@ -111,7 +113,11 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     if extra:
         raise UsageError(f"unexpected argument {extra[0]!r} (see pettingtimat {chosen.command} --help)")
     flags = {name: value for name, value in vars(namespace).items() if value not in (None, [])}
-    options = read_config(Path(flags.pop("config")), keys, _ENVS in positionals) if "config" in flags else {}
+    config = Path(flags.pop("config")) if "config" in flags else None
+    options = read_config(config, keys, _ENVS in positionals) if config else {}
+    if config and config.name.lower() == SETTINGS_FILE and "env" in options and "env" not in flags:  # a run's own
+        for name in as_list(options["env"]):
+            refuse_stored_code(name)
     if "algo" in flags and options.get("algo", flags["algo"]) != flags["algo"]:
         raise UsageError(
             f"the --config file holds settings for {options['algo']}: leave out --algo, or the file's algo"
@@ -174,6 +180,10 @@ def read_config(path: Path, keys: Sequence[str], several_envs: bool = False) -> 
         if key in ("env_arg", "files") and not _is_texts(value):
             raise UsageError(f'{path}: {key} is a list of text, as in {key} = ["...", "..."], not {value!r}')
     return options
+
+
+def as_list(names: str | list[str]) -> list[str]:
+    return [names] if isinstance(names, str) else names
 
 
 def _is_texts(value: Any) -> bool:

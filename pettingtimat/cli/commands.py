@@ -12,18 +12,20 @@ from typing import Any
 
 from .. import ranks
 from ..collecting.collect import RANDOM, collect
-from ..policy import POLICIES, POLICY_FILE, Policy, load
+from ..loading import full_name, load
+from ..policy import POLICIES, POLICY_FILE, Policy
 from ..settings import CollectSettings, EvalSettings, HappoSettings, ModelSettings, OfflineSettings, PlaySettings
 from ..train.evaluate import evaluate
 from ..train.folder import RunFolder
 from ..train.happo import HAPPO
 from ..train.offline import Offline
+from ..train.resuming import conflict
 from ..watch import record_gif
 from ..wrappers.errors import UsageError
-from ..wrappers.names import is_import_path, make
-from ..wrappers.recipe import Recipe
+from ..wrappers.names import make
+from ..wrappers.recipe import Recipe, refuse_stored_code
 from ..wrappers.task import Task
-from .arguments import CollectOptions, EvalOptions, PretrainOptions, RunOptions, TrainOptions, WatchOptions
+from .arguments import CollectOptions, EvalOptions, PretrainOptions, RunOptions, TrainOptions, WatchOptions, as_list
 
 Options = dict[str, Any]
 _PADDING = ("max_allies", "max_enemies")
@@ -106,8 +108,15 @@ def _saved(given: Options) -> Options:
         return {}
     if "out" not in given:
         raise UsageError("--resume needs --out, the folder of the run")
-    saved = ranks.from_first(lambda: RunFolder(Path(given["out"]), resume=True).saved_settings())
+    saved = ranks.from_first(lambda: _saved_settings(RunFolder(Path(given["out"]), resume=True), given.get("init")))
     return {name: value for name, value in saved.items() if name not in _LIMITS or _LIMITS.isdisjoint(given)}
+
+
+def _saved_settings(folder: RunFolder, init: str | None) -> Options:
+    saved = folder.saved_settings
+    if saved and init is not None and saved.get("init") != full_name(init):
+        raise conflict(folder, f"began from {saved.get('init', 'scratch')}, not from {init}")
+    return saved
 
 
 def _limits(usual_steps: int, options: Options) -> Options:
@@ -116,14 +125,10 @@ def _limits(usual_steps: int, options: Options) -> Options:
 
 def _recipes(given: Options, saved: Options) -> list[Recipe]:
     """The environments that the user names, or else those of the resumed run."""
-    known = [Recipe.parse(name, saved.get("env_arg", [])) for name in _listed(saved.get("env", []))]
-    if names := _listed(given.get("env", [])):
+    known = [Recipe.parse(name, saved.get("env_arg", [])) for name in as_list(saved.get("env", []))]
+    if names := as_list(given.get("env", [])):
         return [_recipe(given | {"env": name}, each) for name, each in zip_longest(names, known[: len(names)])]
     return [_recipe(given, each) for each in known] or [_recipe(given, None)]
-
-
-def _listed(names: str | list[str]) -> list[str]:
-    return [names] if isinstance(names, str) else names
 
 
 def _recipe(given: Options, known: Recipe | None) -> Recipe:
@@ -132,8 +137,7 @@ def _recipe(given: Options, known: Recipe | None) -> Recipe:
     if name is None:
         if known is None:
             raise UsageError("name an environment, such as smacsim/3m or mpe/simple_spread-v4")
-        if is_import_path(known.name):  # a file that someone else made must not choose what code runs
-            raise UsageError(f"this run's environment is the Python code {known.name}: name it again to run it")
+        refuse_stored_code(known.name)
         name = known.name
     inherited = {}
     if known and known.name.lower() == name.lower():

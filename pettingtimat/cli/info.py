@@ -12,11 +12,12 @@ import numpy as np
 from ..data.dataset import Dataset, Index
 from ..data.opening import open_datasets
 from ..data.pool import by_task
-from ..policy import POLICY_FILE, SHIPPED, policy_file
+from ..loading import SHIPPED, policy_file
+from ..policy import POLICY_FILE
 from ..storage import read_tensors
-from ..train.folder import read_metrics
+from ..train.metrics import last_row
 from ..wrappers.contract import Features
-from ..wrappers.errors import UsageError
+from ..wrappers.errors import MALFORMED, UsageError
 from ..wrappers.origin import Origin
 from ..wrappers.roster import Roster
 from ..wrappers.spaces.as_json import rebuild_roster
@@ -45,7 +46,7 @@ def _policy(name: str) -> Facts:
     """From the file alone, so that one with a researcher's own blocks can be described too."""
     file = policy_file(name)
     tensors, stored = read_tensors(file)
-    last = (read_metrics(file.parent) if file.name == POLICY_FILE else [])[-1:]
+    last = last_row(file.parent) if file.name == POLICY_FILE else stored  # the best policy has its own step
     try:
         origins = [Origin(*each) for each in stored["trained_on"]]
         return {
@@ -59,10 +60,12 @@ def _policy(name: str) -> Facts:
             "env": stored["env"] and " ".join([stored["env"]["name"], *stored["env"]["args"]]),
             "trained_on": list(dict.fromkeys(origin.name for origin in origins)),
             "battles_from": sorted({origin.make for origin in origins if origin.layout}) or None,
-            **{figure: row[figure] for row in last for figure in ("step", "seconds")},
+            **{figure: last[figure] for figure in ("step", "seconds") if figure in last},
             **_spaces(rebuild_roster(stored["roster"], Features(**stored["features"]))),
         }
-    except (KeyError, TypeError) as error:
+    except UsageError as error:
+        raise UsageError(f"{file}: {error}") from error
+    except MALFORMED as error:
         raise UsageError(f"{file} holds no policy: give a run folder or its {POLICY_FILE}") from error
 
 

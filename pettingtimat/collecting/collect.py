@@ -11,15 +11,17 @@ from typing import Any
 from .. import ranks
 from ..data.store import describe, open_store
 from ..data.writer import Writer, writing
-from ..interrupts import deferred_interrupt
-from ..policy import Policy, as_policy
-from ..seeds import derive, derive_one, seeded_weights
+from ..interrupts import stoppable, uninterrupted, winding_up
+from ..loading import as_policy
+from ..policy import Policy
+from ..seeds import derive, derive_one, own_streams
 from ..settings import CollectSettings
 from ..train.cpu import keep_freed_memory, one_torch_thread
 from ..train.progress import ProgressBar
 from ..wrappers.contract import EnvBatch
 from ..wrappers.errors import UsageError
 from ..wrappers.task import EnvLike, Task
+from ..wrappers.watchdog import watching
 from .players import DictPlayer, Player, PolicyPlayer, Sb3Model, from_callable
 from .recorder import Recorder
 
@@ -62,10 +64,12 @@ def collect(
     policy = player if isinstance(player, Policy) else None
     usual = {"team_reward": policy.team_reward} if policy else {}
     chosen, path = CollectSettings.of({"episodes": episodes, **usual, **settings}), Path(out).expanduser()
-    task = policy.fitted(env, chosen.teams) if policy else Task.of(env).split(chosen.teams)
-    task.refuse_rivals()
+    with watching(chosen.env_timeout):
+        task = policy.fitted(env, chosen.teams) if policy else Task.of(env).split(chosen.teams)
+        task.refuse_rivals()
     name = _name(player, chosen)
-    with writing(path, describe(task.roster, task.origin, task.storable_recipe, name), resume=resume) as writer:
+    description = describe(task.roster, task.origin, task.storable_recipe, name)
+    with stoppable(), watching(chosen.env_timeout), writing(path, description, resume=resume) as writer:
         if writer.episodes < chosen.episodes:
             bar = ProgressBar(f"{task.recipe or 'collecting'}: {name}", writer.episodes / chosen.episodes, progress)
             _record(player, task, chosen, writer, bar)
@@ -77,21 +81,23 @@ def _record(player: Any, task: Task, chosen: CollectSettings, writer: Writer, ba
     keep_freed_memory()
     # Episodes that are added later begin from other seeds.
     seed, left = derive_one(chosen.seed, "collect", writer.episodes), chosen.episodes - writer.episodes
-    with _seated(player, task, chosen, left, seed) as (envs, playing), one_torch_thread(), bar:
+    seated = _seated(player, task, chosen, left, seed)
+    with own_streams(seed, "collect"), seated as (envs, playing), one_torch_thread(), bar:
         recorder, view = Recorder(envs, left, writer), envs.reset(derive(seed, "environments", count=envs.size)).view
         try:
-            while (recorder.owed > 0).any():
-                actions = playing.play(view, chosen.noise)
-                step = envs.step(actions)
-                with deferred_interrupt():
-                    recorder.add(view, actions, step)
-                playing.forget(step.left)
-                view = step.next.view
-                if step.over.any():
-                    done = chosen.episodes - int(recorder.owed.clip(0).sum())
-                    bar.show({"episode": done}, done / chosen.episodes)
+            with watching(last_word=recorder.save):
+                while (recorder.owed > 0).any():
+                    actions = playing.play(view, chosen.noise)
+                    step = envs.step(actions)
+                    with uninterrupted():
+                        recorder.add(view, actions, step)
+                    playing.forget(step.left)
+                    view = step.next.view
+                    if step.over.any():
+                        done = chosen.episodes - int(recorder.owed.clip(0).sum())
+                        bar.show({"episode": done}, done / chosen.episodes)
         finally:
-            with deferred_interrupt():
+            with winding_up():
                 recorder.save()
 
 
@@ -112,7 +118,7 @@ def _seated(
         raise UsageError(
             "a callable or an SB3 model plays one environment, in this process: leave out envs and workers"
         )
-    with closing(task.single(**rules)) as single, seeded_weights(seed, "sampling"):  # SB3 draws from torch's stream
+    with closing(task.single(**rules)) as single:
         (table,) = single.tables
         decide = Sb3Model(player, table, chosen.deterministic) if hasattr(player, "predict") else from_callable(player)
         yield single, DictPlayer(decide, table, seeds[0])

@@ -72,13 +72,13 @@ class DictPlayer(Player):
 
     def _choose(self, view: View[np.ndarray]) -> np.ndarray:
         table, features = self.table, self.spec.features
-        given = self.decide(table.turn, table.length == 0)
+        given = self.decide(table.turn, table.driver.steps == 0)
         actions = np.zeros((*view.alive.shape, features.choices + features.controls), np.float32)
         for agent in table.turn.seen:
             if not isinstance(given, Mapping) or agent not in given:
                 raise UsageError(f"the player gave no action for {agent!r}: return a dict with one for each agent")
             space, place = table.seating.spaces[agent].actions, table.seating.seat(agent)[:2]
-            refusal = f"the player chose {given[agent]!r} for {agent!r} at step {table.length}"
+            refusal = f"the player chose {given[agent]!r} for {agent!r} at step {table.driver.steps}"
             try:
                 (choices,), (controls,), (fits,) = space.encode(given[agent], 1)
             except MISFIT as error:

@@ -54,7 +54,9 @@ class Recorder:
         rewards = np.add.reduceat(steps.rewards[places], heads)[acted[heads]]
         played = steps.take(places[acted])
         returns, won = np.array(list(finished.values())).T
-        self.writer.add(replace(played, rewards=rewards, episode=played.episode // self.rows), returns, won, draft=draft)
+        self.writer.add(
+            replace(played, rewards=rewards, episode=played.episode // self.rows), returns, won, draft=draft
+        )
         if not draft:
             self._pending, self._finished, self._finished_bytes = [steps.only(~done)], {}, 0.0
         self._drafted, self._saved_at = len(self._finished), time.monotonic()

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..wrappers.contract import NO_CONTEST
 from ..wrappers.origin import Origin
 from ..wrappers.recipe import Recipe
 from ..wrappers.roster import Roster
+from ..wrappers.tally import win_rate
 from .episodes import Reader
 
 
@@ -30,8 +30,7 @@ class Index(NamedTuple):
         return None if np.isnan(self.returns).all() else float(np.nanmean(self.returns))
 
     def win_rate(self) -> float | None:
-        """As in a `Tally`: once any episode has a verdict, silence is a loss."""
-        return float((self.won[self.won != NO_CONTEST] == 1).mean()) if (self.won >= 0).any() else None
+        return win_rate(self.won)
 
     def numbers(self, block: range) -> np.ndarray:
         """The episode of each step."""

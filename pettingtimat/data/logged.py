@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from ..wrappers.contract import View
 from ..wrappers.errors import UsageError
+from ..wrappers.limits import MAX_AGENTS, refuse_over
 from ..wrappers.origin import Origin
 from ..wrappers.roster import Roster
 from ..wrappers.spaces.agent import MISFIT, AgentSpaces
@@ -78,6 +79,7 @@ def as_plain(log: Log, sample: Arrays) -> Dataset:
         action = spaces.Box(-1, 1, sample.actions.shape[2:] or (1,), np.float32)
     else:
         action = spaces.Discrete(1 + max(int(log.read(block).actions.max(initial=0)) for block in log.index.blocks))
+    refuse_over(MAX_AGENTS, sample.observations.shape[1], f"agents in {log.path}")
     widths = [np.count_nonzero(~np.isneginf(seen)) for seen in sample.observations[0]]  # OG-MARL pads with -inf
     each = (AgentSpaces(spaces.Box(-np.inf, np.inf, (width,), np.float32), action) for width in widths)
     roster = Roster({f"agent_{slot}": member for slot, member in enumerate(each)})

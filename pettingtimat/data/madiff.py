@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from ..wrappers.errors import UsageError
+from ..wrappers.limits import MAX_AGENTS, refuse_over
+from .claims import refuse_huge
 from .dataset import Arrays, Index, Log
 from .episodes import in_spans
 
@@ -15,6 +17,9 @@ def open_madiff(folder: Path) -> Log:
     lengths, seen = np.array(_mapped(folder, "path_lengths")), _mapped(folder, "obs")
     if seen.ndim != 3 or lengths.ndim != 1 or lengths.dtype.kind not in "iu" or (lengths < 0).any():
         raise UsageError(f"{folder}: obs.npy must be (steps, agents, features), and path_lengths.npy whole numbers")
+    if not all(seen.shape[1:]):
+        raise UsageError(f"{folder}: obs.npy is {seen.shape}, which holds no observation")
+    refuse_huge(f"{folder}: an episode", float(lengths.max(initial=0)) * seen[:1].nbytes)
     optional = [name for name in ("legals", "rewards") if (folder / f"{name}.npy").exists()]
     bounds = np.append(0, lengths.cumsum()).astype(np.int64)
     for name in ("obs", "actions", *optional):
@@ -29,7 +34,7 @@ def open_madiff(folder: Path) -> Log:
         rewards = _mapped(folder, "rewards")
         rewards = rewards.mean(tuple(range(1, rewards.ndim)))
         returns = np.bincount(np.repeat(range(len(lengths)), lengths), rewards, len(lengths))
-    agents = seen.shape[1]
+    refuse_over(MAX_AGENTS, agents := seen.shape[1], f"agents in {folder}")
     one_hot = agents * bool(len(seen) and np.array_equal(seen[0, :, :agents], np.eye(agents)))
 
     def read(block: range) -> Arrays:

@@ -8,9 +8,10 @@ import h5py
 import numpy as np
 
 from ..wrappers.errors import UsageError
+from .claims import refuse_huge
 from .dataset import Arrays, Index, Log
 from .episodes import in_spans
-from .hdf5 import in_episodes, opened
+from .hdf5 import in_episodes, member, opened, whole
 
 _AXES = {"obs": 4, "avail_actions": 4, "actions": 4, "filled": 3}
 
@@ -18,11 +19,13 @@ _AXES = {"obs": 4, "avail_actions": 4, "actions": 4, "filled": 3}
 def open_pymarl(path: Path) -> Log:
     with opened(path) as file:
         _check_arrays(path, file)
-        played, seen = _played(file["filled"][:]), file["obs"]
+        played, seen = _played(whole(file, "filled")), file["obs"]
         lengths, unknown = played.sum(1), np.full(len(played), np.nan)
-        has_rewards = getattr(file.get("reward"), "shape", None) == file["filled"].shape
+        has_rewards = "reward" in file and member(file, "reward").shape == file["filled"].shape
         returns = np.where(played, file["reward"][..., 0], 0).sum(1, float) if has_rewards else unknown
         # Reading part of a compressed chunk costs as much as reading all of it.
+        step_bytes = sum(4 * math.prod(file[name].shape[2:]) for name in ("obs", "avail_actions", "actions"))
+        refuse_huge(f"{path}: an episode", step_bytes * seen.shape[1])
         blocks = in_spans(lengths, 4 * math.prod(seen.shape[2:]), seen.chunks[0] if seen.compression else 1)
         index = Index(lengths, returns, unknown, blocks)
         return Log(path, "pymarl HDF5", index, partial(_read, path), limit=seen.shape[1] - 1)
@@ -30,7 +33,7 @@ def open_pymarl(path: Path) -> Log:
 
 def _check_arrays(path: Path, file: h5py.File) -> None:
     for name, axes in _AXES.items():
-        if getattr(file.get(name), "ndim", None) != axes:
+        if name not in file or getattr(member(file, name), "ndim", None) != axes:
             raise UsageError(
                 f"{path} was not written by collect or write_dataset, and has no {name!r} array with {axes} axes: "
                 f"pymarl's layout has {', '.join(_AXES)}"

@@ -1,6 +1,9 @@
 """Our own datasets: HDF5 with a description, and a group of compressed arrays for each block of episodes."""
 
+import io
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from itertools import pairwise
 from pathlib import Path
@@ -10,14 +13,14 @@ import h5py
 import numpy as np
 
 from ..wrappers.contract import Features, TeamSpec
-from ..wrappers.errors import UsageError, refuse_newer
+from ..wrappers.errors import MALFORMED, UsageError, refuse_newer
 from ..wrappers.origin import Origin
 from ..wrappers.recipe import Recipe
 from ..wrappers.roster import Roster
 from ..wrappers.spaces.as_json import describe_roster, rebuild_roster
 from .dataset import Dataset, Index
 from .episodes import Episodes, starts_of
-from .hdf5 import in_episodes, opened
+from .hdf5 import in_episodes, member, opened, whole
 
 FORMAT_VERSION = 1
 KEY, BLOCKS = "pettingtimat", "blocks"
@@ -29,7 +32,7 @@ def describe(roster: Roster, origin: Origin, recipe: Recipe | None, player: str 
     return json.dumps(
         {
             "format": FORMAT_VERSION,
-            "env": recipe and {"name": recipe.name, "args": recipe.written_args()},
+            "env": recipe and recipe.as_json(),
             "origin": origin._asdict(),
             "player": player,
             "roster": describe_roster(roster),
@@ -42,11 +45,24 @@ def describe(roster: Roster, origin: Origin, recipe: Recipe | None, player: str 
 
 def write_block(group: h5py.Group, block: Episodes, returns: np.ndarray, won: np.ndarray) -> None:
     lengths = np.diff(np.flatnonzero(starts_of(block.episode)), append=len(block))
-    group["episodes"] = np.array(list(zip(lengths, returns, won, strict=True)), _INDEX)
-    for name, array in block.arrays().items():
+    table = np.array(list(zip(lengths, returns, won, strict=True)), _INDEX)
+    for name, array in (block.arrays() | {"episodes": table}).items():
         if name != "episode":
-            packing = {"chunks": array.shape, "compression": "gzip", "compression_opts": 1} if array.size else {}
-            group.create_dataset(name, data=array, **packing)
+            _write_array(group, name, array)
+
+
+@contextmanager
+def creating(target: Path | io.BytesIO, description: str) -> Iterator[h5py.Group]:
+    """A new dataset's group of blocks."""
+    with h5py.File(target, "w", libver=("v110", "v110")) as file:  # the first in which all headers have checksums
+        _write_array(file, KEY, np.array([description.encode()]))
+        yield file.create_group(BLOCKS)
+
+
+def _write_array(group: h5py.Group, name: str, array: np.ndarray) -> None:
+    """Gzip also gives it a checksum."""
+    packing = {"chunks": array.shape, "compression": "gzip", "compression_opts": 1} if array.size else {}
+    group.create_dataset(name, data=array, **packing)
 
 
 def is_store(path: Path) -> bool:
@@ -56,11 +72,11 @@ def is_store(path: Path) -> bool:
 
 def read_description(path: Path) -> dict[str, Any]:
     with opened(path) as file:
-        text = file[KEY][()]
+        text = whole(file, KEY).item()
     try:
         description = json.loads(text)
         version = int(description["format"])
-    except (ValueError, KeyError, TypeError) as error:
+    except MALFORMED as error:
         raise UsageError(f"{path} has a damaged description: copy or collect it again") from error
     refuse_newer(path, version, FORMAT_VERSION)
     return description
@@ -72,25 +88,32 @@ def open_store(path: Path) -> Dataset:
         features, env = Features(**description["features"]), description["env"]
         roster = rebuild_roster(description["roster"], features)
         roster = roster.padded(features, description["entities"], description["actions"])
-        origin, recipe = Origin(**description["origin"]), env and Recipe.parse(env["name"], env["args"])
-    except (ValueError, KeyError, TypeError) as error:
+        origin, recipe = Origin(**description["origin"]), env and Recipe.from_json(env)
+        player = description["player"]
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from error
+    except MALFORMED as error:
         raise UsageError(f"{path} has a damaged description: copy or collect it again ({error!r})") from error
     with opened(path) as file:
-        names = sorted(file[BLOCKS])
-        tables = [file[BLOCKS][name]["episodes"][:] for name in names]
-    episodes, bounds = np.concatenate([np.zeros(0, _INDEX), *tables]), np.cumsum([0, *map(len, tables)]).tolist()
+        names = sorted(member(file, BLOCKS))
+        tables = [whole(file, BLOCKS, name, "episodes") for name in names]
+        episodes = np.concatenate([np.zeros(0, _INDEX), *tables])
+    bounds = np.cumsum([0, *map(len, tables)]).tolist()
     groups = {range(*span): name for span, name in zip(pairwise(bounds), names, strict=True)}
     index = Index(episodes["length"], episodes["return"], episodes["won"], list(groups))
 
     def read(block: range) -> Episodes:
         with opened(path, in_episodes(block)) as file:
-            arrays = {name: array[:] for name, array in file[BLOCKS][groups[block]].items()}
+            group, lengths = member(file, BLOCKS, groups[block]), index.lengths[block]
+            arrays = {name: whole(group, name) for name in group}
+            if lengths.min() < 0 or lengths.sum(dtype=float) != arrays["rewards"].size:
+                raise ValueError("the episodes' lengths don't add up to their steps")
             found = Episodes.from_arrays(arrays | {"episode": index.numbers(block)})
         if not _is_shaped(found, roster.spec):
             raise UsageError(f"{path}: the arrays{in_episodes(block)} are not those that its description gives")
         return found
 
-    return Dataset(path, "pettingtimat HDF5", roster, origin, recipe, index, read, description["player"])
+    return Dataset(path, "pettingtimat HDF5", roster, origin, recipe, index, read, player)
 
 
 def _is_shaped(block: Episodes, spec: TeamSpec) -> bool:

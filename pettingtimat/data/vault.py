@@ -1,5 +1,6 @@
 """OG-MARL's vaults: flashbax writes each array into one TensorStore, as (1, steps, agents, ...)."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..wrappers.errors import UsageError
+from .claims import refuse_huge, refuse_inflated
 from .dataset import Arrays, Index, Log
 from .episodes import in_spans
 from .hdf5 import in_episodes
@@ -26,8 +28,11 @@ def open_vault(folder: Path) -> Log:
         seen = leaves["observations"]
         if seen.ndim != 4 or seen.shape[0] != 1:
             raise UsageError(f"{folder}: its observations must be (1, steps, agents, features), as OG-MARL's are")
+        step_bytes = sum(leaf.dtype.numpy_dtype.itemsize * math.prod(leaf.shape[2:]) for leaf in leaves.values())
+        refuse_inflated(folder, steps * max(step_bytes, 1), sum(file.lstat().st_size for file in folder.rglob("*")))
         bounds, returns = _episodes(leaves, steps)
     lengths = np.diff(bounds)
+    refuse_huge(f"{folder}: an episode", float(lengths.max(initial=0)) * step_bytes)
 
     def read(block: range) -> Arrays:
         with _reading(folder, in_episodes(block)):

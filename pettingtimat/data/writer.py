@@ -14,13 +14,12 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from filelock import FileLock, Timeout
 
-from ..atomic import replacing, write_atomically
+from ..atomic import clear_partials, locked, replacing, write_atomically
 from ..wrappers.errors import UsageError
 from .episodes import Episodes
-from .hdf5 import opened
-from .store import BLOCKS, KEY, is_store, read_description, write_block
+from .hdf5 import member, opened
+from .store import BLOCKS, creating, is_store, read_description, write_block
 
 SUFFIXES = (".h5", ".hdf5")
 _LOCK_FILE = ".lock"
@@ -47,14 +46,14 @@ class Writer:
         if any(theirs[key] != ours[key] for key in ("entities", "actions")) or _seats(theirs) != _seats(ours):
             raise UsageError(f"{file} was recorded with other agents or spaces: collect into another file")
         with opened(file) as stored:
-            for name in stored[BLOCKS].keys() - self.blocks.keys():
+            for name in member(stored, BLOCKS).keys() - self.blocks.keys():
                 self.blocks[name] = file
-                self.episodes += len(stored[BLOCKS][name]["episodes"])
+                self.episodes += len(member(stored, BLOCKS, name, "episodes"))
 
     def add(self, episodes: Episodes, returns: np.ndarray, won: np.ndarray, *, draft: bool = False) -> None:
         """With a return and a verdict for each episode, in their order. The next addition replaces a `draft`."""
         first, image, done = len(self.blocks) - self._drafted[0], io.BytesIO(), 0
-        with self._file(image) as blocks:  # in memory: HDF5 can crash when a disk fills under it
+        with creating(image, self.description) as blocks:  # in memory: HDF5 can crash when a disk fills under it
             for number, block in enumerate(episodes.blocks(), first):
                 own = slice(done, done + len(np.unique(block.episode)))
                 write_block(blocks.create_group(f"{number:08d}"), block, returns[own], won[own])
@@ -70,7 +69,7 @@ class Writer:
         if set(self.blocks.values()) <= {self.path}:
             return
         try:
-            with replacing(self.path) as partial, self._file(partial) as blocks:
+            with replacing(self.path) as partial, creating(partial, self.description) as blocks:
                 for name, file in self.blocks.items():
                     with h5py.File(file) as source:
                         blocks.copy(source[BLOCKS][name], name)
@@ -79,12 +78,6 @@ class Writer:
                 f"{self.path} can't be written, perhaps for lack of space. Its {self.episodes:,} episodes are safe in "
                 f"{parts_of(self.path)}, which pretrain can read, and collect --resume joins"
             ) from error
-
-    @contextmanager
-    def _file(self, target: Path | io.BytesIO) -> Iterator[h5py.Group]:
-        with h5py.File(target, "w") as file:
-            file[KEY] = self.description
-            yield file.create_group(BLOCKS)
 
 
 def _seats(description: dict) -> object:
@@ -97,12 +90,8 @@ def writing(path: Path, description: str, *, resume: bool = False, whole: bool =
     if path.suffix.lower() not in SUFFIXES or path.is_dir():
         raise UsageError(f"{path} is not the name of a dataset: give a file that ends in .h5")
     parts = parts_of(path)
-    parts.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(parts / _LOCK_FILE).acquire(timeout=0)
-    except Timeout:
-        raise UsageError(f"another process is writing {path}: choose another file") from None
-    with lock:
+    with locked(parts / _LOCK_FILE, UsageError(f"another process is writing {path}: choose another file")):
+        clear_partials(path)
         writer, earlier = Writer(path, description), [path] * path.exists() + sorted(parts.glob("[0-9]*.h5"))
         try:
             if earlier and not resume:
@@ -117,9 +106,11 @@ def writing(path: Path, description: str, *, resume: bool = False, whole: bool =
             raise
         try:
             yield writer
-        except BaseException:
+        except BaseException as error:
             if whole:
                 writer.blocks.clear()
+            elif writer.episodes:
+                error.add_note(f"{writer.episodes:,} episodes are saved for {path}: --resume goes on from there.")
             raise
         finally:
             writer.join()

@@ -3,14 +3,16 @@
 They are compiled once and kept on disk. A kernel calls only those of its own file, whose edits Numba notices.
 """
 
+from functools import partial
+
 import numpy as np
-from numba import njit
 from torch import Tensor
 
-_COMMON = {"cache": True, "nogil": True, "error_model": "numpy"}
-kernel = njit(**_COMMON)
+from ..wrappers.jit import kept_on_disk
+
+kernel = kept_on_disk
 # These allocate nothing, so they can do without reference counts. Sums may be reordered; NaN keeps its meaning.
-tight_kernel = njit(**_COMMON, fastmath={"reassoc", "contract", "nsz"}, _nrt=False, forceinline=True)
+tight_kernel = partial(kept_on_disk, fastmath={"reassoc", "contract", "nsz"}, _nrt=False, forceinline=True)
 
 
 def numbers(tensor: Tensor) -> np.ndarray:

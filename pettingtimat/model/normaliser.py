@@ -32,6 +32,8 @@ class Normaliser(nn.Module):
         number, *moments = ranks.moments(samples)
         if not number:
             return
+        if not np.isfinite(moments).all():
+            raise FloatingPointError("the returns are too large for float32: scale the environment's rewards down")
         mean, variance = (torch.as_tensor(part, device=self.mean.device) for part in moments)
         shift = mean - self.mean
         if self.held:
@@ -45,6 +47,10 @@ class Normaliser(nn.Module):
             self.mean += share * shift
         # A feature that has never varied keeps its scale, instead of exploding when it first does.
         self.scale.copy_(torch.stack([self.mean, torch.where(self.constant(), 1.0, self.variance.sqrt())]))
+
+    def forget(self) -> None:
+        """The next samples alone will set the scale."""
+        self.count.zero_()
 
     def constant(self) -> Tensor:
         """Which features have never varied."""

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from ..wrappers.errors import UsageError
-from .folder import Row
+from .metrics import Row
 
 
 def check_tensorboard(out: str | PathLike | None) -> None:

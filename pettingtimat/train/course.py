@@ -12,8 +12,8 @@ from ..seeds import derive_one
 from ..settings import TASKS_AT_ONCE, HappoSettings
 from ..wrappers.task import Task
 from .advantages import usual_gamma, usual_lambda
-from .folder import Row
 from .mastery import Mastery
+from .metrics import Row
 from .rollout import Rollout
 
 _LEAST_NEED, _FORGETTING = 0.2, 0.01  # the weight of a course that is always won; that of one more episode
@@ -28,6 +28,7 @@ class Course:
 
     def __init__(self, task: Task, settings: HappoSettings, number: int) -> None:
         self.task, self.settings, self.number = task, settings, number
+        self.seed = derive_one(settings.seed, "course", number) if number else settings.seed
         limit = task.findings().time_limit
         self.gamma = usual_gamma(limit) if settings.gamma is None else settings.gamma
         self.gae_lambda = usual_lambda(limit) if settings.gae_lambda is None else settings.gae_lambda
@@ -46,9 +47,8 @@ class Course:
         batch = ranks.share(settings.batch, "batch")
         usual = ranks.from_first(lambda: task.usual_envs(settings.workers, settings.batch, ranks.count()))
         size = ranks.share(settings.envs, "envs") if settings.envs else -(-usual // ranks.count())
-        seed = derive_one(settings.seed, "course", self.number) if self.number else settings.seed
         with closing(task.batch(size, batch, settings.workers, sum_rewards=settings.team_reward == "sum")) as envs:
-            self.rollout = Rollout(network, envs, batch, seed, step, threads)
+            self.rollout = Rollout(network, envs, batch, self.seed, step, threads)
             self.mastery = Mastery(envs.size * ranks.count())
             try:
                 yield

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..policy import Policy, as_policy
-from ..seeds import derive
+from ..loading import as_policy
+from ..policy import Policy
+from ..seeds import derive, own_streams
 from ..settings import EvalSettings
 from ..wrappers.tally import episodes_owed, return_columns
 from ..wrappers.task import EnvLike, Task
+from ..wrappers.watchdog import watching
 from .cpu import usual_threads
 from .crew import Crew, Player
 
@@ -37,20 +39,20 @@ def evaluate(
     policy = as_policy(policy)
     chosen = EvalSettings.of({"episodes": episodes, "team_reward": policy.team_reward, **settings})
     task = policy.fitted(env, chosen.teams)
-    summed = chosen.team_reward == "sum"
-    envs = task.batch(
-        chosen.envs, chosen.episodes, chosen.workers, sum_rewards=summed, max_steps=chosen.max_steps, training=False
-    )
-    all_owed = episodes_owed(chosen.episodes, envs.size)
+    rules: dict[str, Any] = {"sum_rewards": chosen.team_reward == "sum", "max_steps": chosen.max_steps}
 
     def play(player: Player) -> None:
-        owed = all_owed[player.span]
+        owed = episodes_owed(chosen.episodes, envs.size)[player.span]
         while (owed > 0).any():
             step = player.step(player.act(deterministic=chosen.deterministic).actions)
             owed -= player.tally.add(step, owed > 0)
             player.actor.forget(step.left)
 
-    with closing(envs):
+    with (
+        watching(chosen.env_timeout),
+        own_streams(chosen.seed, "evaluate"),
+        closing(task.batch(chosen.envs, chosen.episodes, chosen.workers, training=False, **rules)) as envs,
+    ):
         seeds = [derive(chosen.seed, purpose, count=envs.size) for purpose in ("evaluate", "evaluation actions")]
         crew = Crew(policy, envs, np.stack(seeds), chosen.threads or usual_threads())
         crew.play(play)

@@ -1,6 +1,8 @@
 """Online TIMAT: HAPPO on one shared network."""
 
+import json
 import time
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from os import PathLike
@@ -12,15 +14,19 @@ import torch
 from torch import Tensor
 
 from .. import ranks
-from ..policy import Policy, as_policy
+from ..interrupts import uninterrupted
+from ..loading import as_policy
+from ..policy import Policy
 from ..seeds import derive_one, seeded_weights
 from ..settings import AIMING, ALGORITHMS, FINE_TUNING, SEVERAL_ENVS, WARMUP_STEPS, EnvSettings, HappoSettings
 from ..wrappers.tally import return_columns
 from ..wrappers.task import Envs, Task, with_one_state
+from ..wrappers.toml_file import read_toml
+from ..wrappers.watchdog import watching
 from .course import Course, combined, next_up
 from .cpu import one_torch_thread, side_by_side
 from .evaluate import evaluate
-from .folder import Row
+from .metrics import Row
 from .objective import FIGURES, Terms, happo_factor, happo_loss, log_ratios
 from .parts import in_parts
 from .run import Run
@@ -71,6 +77,8 @@ class HAPPO:
         self.run = Run(policy, HappoSettings, usual, settings, _subject(tasks), out, resume, progress, callback)
         self.settings = self.run.settings
         for task in tasks:
+            with watching(self.settings.env_timeout):
+                task.findings()
             task.split(self.settings.teams).refuse_rivals()
         policy.take_up([task.split(self.settings.teams) for task in tasks], self.settings.seed)
         tasks = [policy.fitted(task, self.settings.teams) for task in tasks]
@@ -81,20 +89,20 @@ class HAPPO:
             policy.add_critic(tasks[0].state.sizes)
         other_teams = return_columns(max(len(task.roster.team_names()) for task in tasks))[1:]
         own_figures = [name for course in self.courses for name in course.columns] * (len(tasks) > 1)
-        self.run.prepare((*_COLUMNS, *other_teams, *own_figures), _title(tasks), tasks)
+        self.run.prepare((*_COLUMNS, *other_teams, *own_figures), _title(tasks), tasks, _contents(tasks))
 
     @property
     def metrics(self) -> list[Row]:
         """The rows of `metrics.csv`."""
-        return self.run.metrics
+        return list(self.run.metrics)
 
     def learn(self, steps: int | None = None, *, minutes: float | None = None) -> Self:
         """Train in whole rollouts, until `steps` environment steps or `minutes` have run out, with a resumed run's."""
         run = self.run
-        with ExitStack() as stack:
-            for course in self.courses:
+        with run.within(steps, minutes), watching(self.settings.env_timeout), ExitStack() as stack:
+            for course in self.courses if run.share_left else ():
                 stack.enter_context(course.open(self.policy, run.step, run.threads))
-            with run.learning(steps, minutes):
+            with run.learning():
                 while run.unfinished():
                     self._iterate(next_up(self.courses))
         return self
@@ -121,14 +129,17 @@ class HAPPO:
             began = time.perf_counter()
             row = self._update(courses, only_critic=resting or run.step < settings.warmup)
             row |= {"update_seconds": time.perf_counter() - began} | combined([course.report() for course in courses])
+        # An instance that can't be copied is in the middle of an episode, so it can't be evaluated on.
+        judged = [course for course in self.courses if course.task.new]
+
+        def evaluation() -> Row:
+            return ranks.from_first(lambda: combined([self._evaluate(course) for course in judged]))
+
+        with one_torch_thread(), uninterrupted():
             for course in () if resting else courses:
                 course.rollout.update_scales()
         due = run.advance(sum(course.rollout.steps for course in courses), settings.evals)
-        # An instance that can't be copied is in the middle of an episode, so it can't be evaluated on.
-        if due and (judged := [course for course in self.courses if course.task.new]):
-            with run.paused():
-                row |= ranks.from_first(lambda: combined([self._evaluate(course) for course in judged]))
-        run.log(row)
+        run.log(row, evaluation if due and judged else None)
 
     def _update(self, courses: Sequence[Course], only_critic: bool) -> Row:
         settings, run = self.settings, self.run
@@ -209,9 +220,8 @@ class HAPPO:
         affordable = round(_EVAL_SHARE * all_steps / settings.evals / length / len(self.courses))
         episodes = settings.eval_episodes or min(max(affordable, 1), _EVAL_EPISODES)
         shared = {name: getattr(settings, name) for name in EnvSettings.names()}
-        result = evaluate(
-            self.policy, course.task, episodes, seed=derive_one(settings.seed, "evaluation", run.step), **shared
-        )
+        seed = derive_one(course.seed, "evaluation", run.step)
+        result = evaluate(self.policy, course.task, episodes, seed=seed, **shared)
         return {"eval_episodes": episodes, "eval_mean_return": result.mean_return, "eval_win_rate": result.win_rate}
 
 
@@ -222,6 +232,13 @@ def _subject(tasks: Sequence[Task]) -> dict[str, Any]:
         return {}
     names = [recipe.name for recipe in recipes]
     return {"env": names if len(names) > 1 else names[0], "env_arg": recipes[0].written_args()}
+
+
+def _contents(tasks: Sequence[Task]) -> dict[str, Any]:
+    """Of the scenario files, however they are laid out or saved."""
+    files = [task.recipe.scenario_file for task in tasks if task.recipe]
+    texts = (json.dumps(read_toml(file), sort_keys=True) for file in files if file)
+    return {"scenarios": [zlib.crc32(text.lower().encode()) for text in texts]}
 
 
 def _title(tasks: Sequence[Task]) -> str:

@@ -15,13 +15,14 @@ from .. import ranks
 from ..data.episodes import Episodes
 from ..data.opening import Paths, listed, open_datasets
 from ..data.pool import Pool, Window, by_task
+from ..loading import as_policy
 from ..model.frame import Frame, Stretch, Trail, merged, targets_of
 from ..model.network import Network
-from ..policy import Policy, as_policy
+from ..policy import Policy
 from ..seeds import derive_one
 from ..settings import TASKS_AT_ONCE, OfflineSettings
 from .cpu import one_torch_thread, side_by_side
-from .folder import Row
+from .metrics import Row
 from .parts import in_parts
 from .run import Run
 
@@ -68,28 +69,27 @@ class Offline:
         for pool in self.pools:
             pool.pad_to(policy.features)
         title = ", ".join(path.name for path in paths) if len(paths) < 5 else f"{len(paths)} datasets"
-        self.run.prepare(_COLUMNS, title, sources)
+        sizes = [[[len(each.index.lengths), int(each.index.lengths.sum())] for each in task] for task in tasks]
+        self.run.prepare(_COLUMNS, title, sources, {"episodes": sizes})  # others would change which are held out
 
     @property
     def metrics(self) -> list[Row]:
         """The rows of `metrics.csv`."""
-        return self.run.metrics
+        return list(self.run.metrics)
 
     def learn(self, steps: int | None = None, *, minutes: float | None = None) -> Self:
         """Train until `steps` gradient steps or `minutes` have run out, with a resumed run's."""
         run, recent = self.run, []
         if run.step == 0:
             self._measure_scales()
-        self.policy.return_scale.count.zero_()  # a critic goes stale as the actor moves, and must be warmed up again
-        with run.learning(steps, minutes):
+        self.policy.return_scale.forget()  # a critic goes stale as the actor moves, and must be warmed up again
+        with run.within(steps, minutes), run.learning():
             while run.unfinished():
                 with one_torch_thread():
                     recent.append(self._descend())
                 due = run.advance(1, self.settings.evals)
                 if due or len(recent) == _STEPS_A_ROW or not run.share_left:
-                    with run.paused():
-                        held_out = self.measure() if due else {}
-                    run.log(self._figures("", recent) | held_out)
+                    run.log(self._figures("", recent), self.measure if due else None)
                     recent.clear()
         return self
 

@@ -1,4 +1,4 @@
-"""What both trainers need around their loss: the optimiser, the schedule, logging and resuming."""
+"""What both trainers need around their loss: the optimiser, the schedule and the log."""
 
 import math
 import time
@@ -7,7 +7,6 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from functools import reduce
 from os import PathLike
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -15,8 +14,9 @@ import torch
 from torch import Tensor
 
 from .. import ranks
+from ..interrupts import stoppable, uninterrupted
 from ..policy import Policy
-from ..seeds import derive
+from ..seeds import derive, own_streams
 from ..settings import TrainerSettings
 from ..sources import Source
 from ..wrappers.errors import UsageError
@@ -24,7 +24,8 @@ from .board import board, check_tensorboard
 from .budget import Budget
 from .cpu import keep_freed_memory, side_by_side, usual_threads
 from .devices import device_named, has_fast_bf16
-from .folder import Row, RunFolder, read_metrics
+from .keeper import Keeper, Standing
+from .metrics import Metrics, Row
 from .optimiser import Optimiser
 from .progress import ProgressBar
 
@@ -40,9 +41,8 @@ class Run(Generic[Chosen]):
 
     bar: ProgressBar
     budget: Budget
-    _saved_at: float
     _ticked_at: float
-    _logged_seconds: float
+    _logged: tuple[int, float]  # the step and seconds of the last row
 
     def __init__(
         self,
@@ -56,29 +56,24 @@ class Run(Generic[Chosen]):
         progress: bool,
         callback: Callable[[Row], object] | None,
     ) -> None:
-        if resume and out is None:
-            raise UsageError("resume needs out, the folder of the run")
-        first = ranks.rank() == 0  # it alone reads and writes the folder, and reports
+        first = ranks.rank() == 0  # it alone reports
         self.policy, self.shows_progress, self.callback = policy, progress and first, callback if first else None
-        self.folder: RunFolder | None = None
-        self._out = out
-        saved = ranks.from_first(lambda: self._open(out, resume))
-        self.settings = kind.of(dict(usual) | kind.pick(saved) | dict(given))
+        self._keeper = Keeper(policy, out, resume)
+        self.settings = kind.of(dict(usual) | kind.pick(self._keeper.saved_settings) | dict(given))
         if self.settings.tensorboard:
             check_tensorboard(out)
-        self.identity = {**subject, "algo": policy.algo, **asdict(policy.settings)}
-        ranks.from_first(
-            lambda: self.folder.check_same(saved, self.identity, asdict(self.settings)) if self.folder else None
-        )
-        self._saved_budget = {name: saved.get(name) for name in ("steps", "minutes")}
-        self.init = saved.get("init") if saved else policy.loaded_from
+        self._keeper.identify({**subject, "algo": policy.algo, **asdict(policy.settings)}, asdict(self.settings))
         self.step, self.seconds, self._has_learned = 0, 0.0, False
         self.pace = 1.0  # the share of the scheduled learning rate that is used
-        self.metrics: list[Row] = []
 
-    def prepare(self, columns: tuple[str, ...], title: str, sources: Sequence[Source]) -> None:
-        """Call once the policy has all its blocks. A resumed run gets its weights and counters back here."""
-        self.columns, self.title = ("step", "seconds", "steps_per_second", "lr", *columns), title
+    def prepare(
+        self, columns: tuple[str, ...], title: str, sources: Sequence[Source], contents: Mapping[str, Any]
+    ) -> None:
+        """Call once the policy has all its blocks. A resumed run gets its weights and counters back here.
+
+        `contents` tell what the subject's files hold, which a resumed run's must too.
+        """
+        self.metrics, self.title = Metrics(("step", "seconds", "steps_per_second", "lr", *columns)), title
         self._origins = [source.origin for source in sources]
         device = device_named(self.settings.device)
         self.policy.to(device)
@@ -87,44 +82,43 @@ class Run(Generic[Chosen]):
         self._bf16 = suits_bf16 if self.settings.bf16 is None else self.settings.bf16
         self.threads = (self.settings.threads or usual_threads()) if device.type == "cpu" else 1
         self.optimiser = Optimiser(self.policy, self.settings.optimiser == "muon", self.threads)
-        if checkpoint := ranks.from_first(lambda: self.folder and self.folder.read_checkpoint()):
-            self._restore(*checkpoint)
+        self.step, self.seconds, self.pace = self._keeper.take_charge(self.optimiser, self.metrics, title, contents)
         self.rng = np.random.default_rng(
             derive(self.settings.seed, "shuffling", self.step, ranks.count())[ranks.rank()]
         )
 
     @contextmanager
-    def learning(self, steps: int | None, minutes: float | None) -> Iterator[None]:
-        """Around a trainer's loop, which goes on while `unfinished`. It saves at the end, and on Ctrl-C."""
+    def within(self, steps: int | None, minutes: float | None) -> Iterator[None]:
+        """Around all of a call of `learn`, which has this budget."""
         self.seconds = ranks.from_first(lambda: self.seconds)
         first = (self.step, self.seconds) if self._has_learned else (0, 0.0)  # a resumed run's count toward it
-        self.budget, self._has_learned = Budget.of(steps, minutes, *first), True
-        self.policy.loaded_from = None
-        self.policy.trained_on = list(dict.fromkeys([*self.policy.trained_on, *self._origins]))
-        keep_freed_memory()
+        self.budget = Budget.of(steps, minutes, *first)
+        if len(set(ranks.gathered(self.budget))) > 1:
+            raise UsageError("the ranks were given different steps or minutes: start them all with one command")
+        with stoppable(), own_streams(self.settings.seed, f"rank {ranks.rank()}", self.step):
+            yield
+
+    @contextmanager
+    def learning(self) -> Iterator[None]:
+        """Around a trainer's loop, which goes on while `unfinished`. It saves however that ends."""
         if set(self.policy.parameters()) != set(self.optimiser.parameters):
             raise UsageError("the policy's blocks have changed since this trainer was made: make the trainer last")
+        self.policy.loaded_from, self._has_learned = None, True
+        self.policy.trained_on = list(dict.fromkeys([*self.policy.trained_on, *self._origins]))
+        keep_freed_memory()
         if ranks.count() > 1:
             weights = {name: tensor.cpu() for name, tensor in self.policy.state_dict().items()}
             self.policy.load_state_dict(ranks.from_first(lambda: weights))
-        limits = self.budget.as_settings() if self.share_left else self._saved_budget  # a finished run keeps its own
-        record = {"init": self.init, **self.identity, **limits, **asdict(self.settings)}
-        self._saved_at = self._ticked_at = time.perf_counter()
-        self._logged_seconds = self.seconds
-        title = f"{self.title}: from step {self.step:,} to {self.budget}"
-        self.bar = ProgressBar(title, 1 - self.share_left, self.shows_progress)
-        with self.folder.writing(record, self.columns, self.metrics) if self.folder else nullcontext():
-            try:
-                with self.bar, self._listening():
-                    yield
-            except KeyboardInterrupt:
-                self._save()
-                raise
-            self._save()
+        self._ticked_at, self._logged = time.perf_counter(), (self.step, self.seconds)
+        course = f"from step {self.step:,} to {self.budget}" if self.share_left else "finished already"
+        self.bar = ProgressBar(f"{self.title}: {course}", 1 - self.share_left, self.shows_progress)
+        limits = self.budget.as_settings() if self.share_left else None
+        with self._keeper.writing(limits), self.bar, self._listening(), self._keeper.saving(lambda: self._standing):
+            yield
 
     @contextmanager
     def _listening(self) -> Iterator[None]:
-        folder = self.folder if self.settings.tensorboard else None
+        folder = self._keeper.folder if self.settings.tensorboard else None
         with board(folder.path, self.step) if folder else nullcontext() as writer:
             self._listeners = [listener for listener in (writer, self.callback) if listener is not None]
             yield
@@ -149,10 +143,14 @@ class Run(Generic[Chosen]):
             return torch.cat([self.optimiser.gradient(loss, only), figures.detach()])
 
         total = ranks.averaged(reduce(Tensor.add_, side_by_side(of_part, parts, self.threads)))
-        return total[: len(self.optimiser.means)], total[len(self.optimiser.means) :].tolist()
+        figures = total[len(self.optimiser.means) :].tolist()
+        if not all(map(math.isfinite, figures)):
+            raise FloatingPointError("the loss is not finite, so training has stopped before the weights took it")
+        return total[: len(self.optimiser.means)], figures
 
     def descend(self, gradient: Tensor) -> None:
-        self.optimiser.descend(gradient, self.lr, self.settings.max_grad_norm)
+        with uninterrupted():
+            self.optimiser.descend(gradient, self.lr, self.settings.max_grad_norm)
 
     def advance(self, steps: int, evaluations: int) -> bool:
         """Count `steps`. Returns whether one of a run's evenly spread `evaluations` has come due."""
@@ -164,60 +162,33 @@ class Run(Generic[Chosen]):
             self.seconds = ranks.from_first(lambda: self.seconds)
         return math.floor(self._share_done() * evaluations) > math.floor(before * evaluations)
 
+    def log(self, figures: Row, evaluation: Callable[[], Row] | None) -> None:
+        """Add a row, even if its `evaluation` fails. Neither that nor the listeners take training time."""
+        (step, seconds), self._logged = self._logged, (self.step, self.seconds)
+        speed = (self.step - step) / (self.seconds - seconds)
+        figures = {"step": self.step, "seconds": self.seconds, "steps_per_second": speed, "lr": self.lr, **figures}
+        try:
+            with self._paused():
+                figures |= evaluation() if evaluation else {}
+        finally:
+            row = self._keeper.add(figures)
+        self.bar.show(row, self._share_done())
+        with self._paused():
+            self._keeper.keep_if_best(row, self.step)
+        self._keeper.save_every(self.settings.save_seconds, self._standing)
+        with self._paused():
+            for listener in self._listeners:
+                listener(dict(row))
+
     @contextmanager
-    def paused(self) -> Iterator[None]:
-        """Time spent inside is not training time."""
+    def _paused(self) -> Iterator[None]:
         began = time.perf_counter()
         yield
         self._ticked_at += time.perf_counter() - began
 
-    def log(self, figures: Row) -> None:
-        last = self.metrics[-1] if self.metrics else {}
-        speed = (self.step - (last.get("step") or 0)) / (self.seconds - self._logged_seconds)
-        self._logged_seconds = self.seconds
-        figures = {"step": self.step, "seconds": self.seconds, "steps_per_second": speed, "lr": self.lr, **figures}
-        row = {name: figures.get(name) for name in self.columns}
-        self.metrics.append(row)
-        self.bar.show(row, self._share_done())
-        if self.folder:
-            self.folder.append(row)
-        if time.perf_counter() - self._saved_at >= self.settings.save_seconds:
-            self._save()
-        with self.paused():
-            for listener in self._listeners:
-                listener(dict(row))
-
-    def _open(self, out: str | PathLike | None, resume: bool) -> dict[str, Any]:
-        self.folder = None if out is None else RunFolder(Path(out), resume)
-        return self.folder.saved_settings() if self.folder else {}
+    @property
+    def _standing(self) -> Standing:
+        return Standing(self.step, self.seconds, self.pace)
 
     def _share_done(self) -> float:
         return self.budget.share_spent(self.step, self.seconds)
-
-    def _save(self) -> None:
-        if self.folder is None:
-            return
-        tensors = self._weights() | self.optimiser.state()
-        counters = {"step": self.step, "seconds": self.seconds, "pace": self.pace, "agents": self._agents()}
-        self.folder.write_checkpoint(self.policy, tensors, counters)
-        self.folder.draw(self.metrics, self.title)
-        self._saved_at = time.perf_counter()
-
-    def _agents(self) -> list:
-        """Without `possible_agents` they are a sample, which need not be the same twice."""
-        described = self.policy.described_roster
-        return [] if described["room"] else described["agents"]
-
-    def _weights(self) -> dict[str, Tensor]:
-        return {f"policy/{name}": tensor for name, tensor in self.policy.state_dict().items()}
-
-    def _restore(self, tensors: dict[str, Tensor], counters: dict[str, Any]) -> None:
-        live = self._weights() | self.optimiser.state()
-        if {name: tensor.shape for name, tensor in live.items()} != {name: t.shape for name, t in tensors.items()}:
-            raise UsageError(f"the run in {self._out} trained another network: use its own, or another out")
-        if counters["agents"] != self._agents():
-            raise UsageError(f"the run in {self._out} had other agents: use its environment, or another out")
-        for name, tensor in live.items():
-            tensor.copy_(tensors[name])
-        self.step, self.seconds, self.pace = counters["step"], counters["seconds"], counters["pace"]
-        self.metrics = ranks.from_first(lambda: read_metrics(self.folder.path, self.step) if self.folder else [])

@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium import spaces
 
 from ..errors import UsageError
+from ..limits import MAX_OPTIONS
 from .leaves import Leaf, at, leaves, nested
 
-MAX_OPTIONS = 100_000
 _MARGIN = 1e-3  # an action on a bound would be an infinite control, so it is taken to lie this far inside
 
 

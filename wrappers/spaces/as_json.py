@@ -1,11 +1,13 @@
 """The agents' spaces as plain JSON data, so that a checkpoint can play without its environment."""
 
+import math
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from ..contract import Features
+from ..limits import MAX_VALUES, refuse_over
 from ..roster import Roster
 from .agent import AgentSpaces
 
@@ -51,6 +53,17 @@ def _rebuild(data: dict[str, Any]) -> spaces.Space:
     raise ValueError(f"unknown kind of space {data['kind']!r}")
 
 
+def _refuse_large(pairs: list[list[dict[str, Any]]]) -> None:
+    """A few bytes can describe a space whose bounds would fill the memory."""
+
+    def size(data: dict[str, Any]) -> int:
+        if "parts" in data:
+            return sum(size(part[1] if data["kind"] == "dict" else part) for part in data["parts"])
+        return abs(math.prod(map(int, data.get("shape", ()))))
+
+    refuse_over(MAX_VALUES, sum(size(space) for pair in pairs for space in pair), "values in the agents' spaces")
+
+
 def describe_roster(roster: Roster) -> dict[str, Any]:
     """Agent ids become text, and spaces that several agents share are listed once."""
     distinct: list[list[dict[str, Any]]] = []
@@ -60,11 +73,13 @@ def describe_roster(roster: Roster) -> dict[str, Any]:
         if pair not in distinct:
             distinct.append(pair)
         agents.append([str(agent), distinct.index(pair)])
+    _refuse_large(distinct)
     room = None if roster.listed else [roster.room[team] for team in sorted(roster.room)]
     return {"spaces": distinct, "agents": agents, "teams": roster.teams, "turn_based": roster.turn_based, "room": room}
 
 
 def rebuild_roster(data: dict[str, Any], features: Features) -> Roster:
+    _refuse_large(data["spaces"])
     distinct = [AgentSpaces(*map(_rebuild, pair)) for pair in data["spaces"]]
     members = {agent: distinct[index] for agent, index in data["agents"]}
     roster = Roster(members, data["teams"], turn_based=data["turn_based"], room=data["room"])

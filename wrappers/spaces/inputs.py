@@ -7,8 +7,9 @@ import numpy as np
 from gymnasium import spaces
 
 from ..errors import UsageError
+from ..limits import MAX_FEATURES
 from .leaves import Leaf, Path, at
-from .pictures import MAX_FEATURES, Picture, is_picture
+from .pictures import Picture, is_picture
 
 
 class Inputs:

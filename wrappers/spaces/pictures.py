@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from ..limits import MAX_FEATURES
+
 MAX_PIXELS = 64 * 64
-MAX_FEATURES = 20_000
 _SHORTEST_SIDE = 16  # smaller grids are cheaper flat
 
 

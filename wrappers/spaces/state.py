@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from ..contract import State, StateFeatures
 from ..errors import UsageError
+from ..watchdog import watched
 from .agent import MISFIT
 from .inputs import Inputs
 from .leaves import leaves
@@ -25,6 +26,7 @@ class StateSpace:
     def blank(self, batch: int) -> State[np.ndarray]:
         return self.sizes.blank(batch, self.rows, np.uint8 if self.inputs.in_bytes else np.float32)
 
+    @watched
     def write(self, state: State[np.ndarray], rows: slice, env: Any) -> None:
         """Fill the `rows` that one environment has in a blank state."""
         if self.space is None:
@@ -42,6 +44,7 @@ class StateSpace:
                 part[rows] = part[rows.start]
 
 
+@watched
 def space_of_state(env: Any) -> spaces.Space:
     """The space of `env.state()` as it is now. Wrappers often leave an array's declared shape out of date."""
     value, declared = env.state(), getattr(env, "state_space", None)
