@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint
+.PHONY: demo test lint package
 
 demo: $(INSTALLED)
 	rm -rf runs/demo
@@ -20,6 +20,9 @@ lint: $(INSTALLED)
 	rm -rf build/typed && mkdir -p build/typed
 	cp -R pettingtimat benchmarks build/typed/ && cp -R wrappers build/typed/pettingtimat/
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache pettingtimat benchmarks
+
+package: $(INSTALLED)
+	.ci/check_package
 
 $(INSTALLED): setup.cfg
 	$(PYTHON) -m venv .venv

@@ -59,7 +59,7 @@ class Request(NamedTuple):
 
 def parse(argv: Sequence[str] | None, description: str | None) -> Request:
     flags = {name: value for name, value in vars(_parser(description).parse_args(argv)).items() if value is not None}
-    given = _from_file(Path(flags.pop("config")).expanduser()) if "config" in flags else {}
+    given = _from_file(flags) if "config" in flags else {}
     given |= flags | {"env_arg": given.get("env_arg", []) + flags.get("env_arg", [])}
     methods = methods_named(_texts(given, "methods") or list(TITLES))
     for table in (name for name in _TABLES if name in given):  # an algorithm's comes before its methods'
@@ -84,12 +84,13 @@ def _parser(description: str | None) -> Parser:
     return parser
 
 
-def _from_file(path: Path) -> dict[str, Any]:
+def _from_file(flags: dict[str, Any]) -> dict[str, Any]:
+    path = Path(flags["config"]).expanduser()
     keys = ["env", "env_arg", "methods", "seeds", *Options.names(), *_TABLES]
     training = {*HappoSettings.names(), *ModelSettings.names(), "algo"} - {*keys, "seed"}
     if path.is_file() and (misplaced := training & read_toml(path).keys()):
         raise UsageError(f"{path}: whose {min(misplaced)} is this? Put it under a method's table, such as [timat]")
-    given = read_config(path, keys, several_envs=True)
+    given = read_config(flags, keys, several_envs=True)
     for name in given.keys() & _TABLES:
         if not isinstance(given[name], dict):
             raise UsageError(f"{path}: {name} is a table of settings, which begins with the line [{name}]")

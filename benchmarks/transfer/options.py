@@ -62,7 +62,7 @@ def parse(argv: Sequence[str] | None, description: str | None) -> tuple[list[Sui
     add_flags(parser, [Options], takes_env=False)
     flags = {name: value for name, value in vars(parser.parse_args(argv)).items() if value is not None}
     keys = [*_LISTS, *_STAGES, *Options.names()]
-    given = (read_config(Path(flags.pop("config")).expanduser(), keys) if "config" in flags else {}) | flags
+    given = read_config(flags, keys) | flags
     options, known = (
         Options.of(Options.pick(given)),
         {key.replace("_", "-"): each for key, each in read_toml(_SUITES).items()},

@@ -80,7 +80,7 @@ _ENVS = "env", "*", "an environment, such as smacsim/3m or mpe/simple_spread-v4;
 _OWN_ENV = "env", "?", "an environment (default: the one that the policy was trained on)"
 _FILES = "files", "*", "datasets or folders of them: ours, pymarl's, OG-MARL's or MADiff's"
 _TEXT = "text", "?", "list only the names that contain this"
-_COMMANDS: dict[str, tuple[str, list[tuple[str, str | None, str]], list[type[Settings]]]] = {
+COMMANDS: dict[str, tuple[str, list[tuple[str, str | None, str]], list[type[Settings]]]] = {
     "train": ("train online with HAPPO", [_ENVS], [TrainOptions, ModelSettings, HappoSettings]),
     "pretrain": ("train offline on recorded episodes", [_FILES], [PretrainOptions, ModelSettings, OfflineSettings]),
     "eval": ("measure a policy's return and win rate", [_POLICY, _OWN_ENV], [EvalOptions, EvalSettings]),
@@ -100,11 +100,11 @@ class Parser(argparse.ArgumentParser):
 def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     """The command, and only the options that the user gave, by flag or by file."""
     root = Parser(prog="pettingtimat", description="TIMAT team policies for PettingZoo and SMAC.")
-    commands = root.add_subparsers(dest="command", required=True, metavar="{" + ",".join(_COMMANDS) + "}")
-    for name, (summary, _, _) in _COMMANDS.items():
+    commands = root.add_subparsers(dest="command", required=True, metavar="{" + ",".join(COMMANDS) + "}")
+    for name, (summary, _, _) in COMMANDS.items():
         commands.add_parser(name, help=summary, add_help=False)
     chosen, rest = root.parse_known_args(argv)
-    _, positionals, classes = _COMMANDS[chosen.command]
+    _, positionals, classes = COMMANDS[chosen.command]
     keys = [name for name, _, _ in positionals] + [name for kind in classes for name in kind.names()]
     keys += ["env_arg"] * ("env" in keys)
     namespace, extra = _command_parser(chosen.command, "env_arg" in keys).parse_known_intermixed_args(rest)
@@ -113,11 +113,7 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     if extra:
         raise UsageError(f"unexpected argument {extra[0]!r} (see pettingtimat {chosen.command} --help)")
     flags = {name: value for name, value in vars(namespace).items() if value not in (None, [])}
-    config = Path(flags.pop("config")) if "config" in flags else None
-    options = read_config(config, keys, _ENVS in positionals) if config else {}
-    if config and config.name.lower() == SETTINGS_FILE and "env" in options and "env" not in flags:  # a run's own
-        for name in as_list(options["env"]):
-            refuse_stored_code(name)
+    options = read_config(flags, keys, _ENVS in positionals)
     if "algo" in flags and options.get("algo", flags["algo"]) != flags["algo"]:
         raise UsageError(
             f"the --config file holds settings for {options['algo']}: leave out --algo, or the file's algo"
@@ -131,7 +127,7 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
 
 
 def _command_parser(command: str, takes_env: bool) -> Parser:
-    summary, positionals, classes = _COMMANDS[command]
+    summary, positionals, classes = COMMANDS[command]
     parser = Parser(prog=f"pettingtimat {command}", description=summary, allow_abbrev=False)
     for name, count, text in positionals:
         parser.add_argument(name, nargs=count, help=text)
@@ -166,7 +162,11 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def read_config(path: Path, keys: Sequence[str], several_envs: bool = False) -> dict[str, Any]:
+def read_config(flags: dict[str, Any], keys: Sequence[str], several_envs: bool = False) -> dict[str, Any]:
+    """The options in the `config` file, if there is one, which is taken out of `flags`."""
+    if "config" not in flags:
+        return {}
+    path = Path(flags.pop("config")).expanduser()
     if not path.is_file():
         raise UsageError(f"no file at {path}: --config takes a TOML file, such as a run's settings.toml")
     options = read_toml(path)
@@ -179,6 +179,9 @@ def read_config(path: Path, keys: Sequence[str], several_envs: bool = False) -> 
             raise UsageError(f'{path}: env is a name, as in env = "smacsim/3m", not {value!r}')
         if key in ("env_arg", "files") and not _is_texts(value):
             raise UsageError(f'{path}: {key} is a list of text, as in {key} = ["...", "..."], not {value!r}')
+    if path.name.lower() == SETTINGS_FILE and "env" not in flags:  # a run's own, and perhaps a stranger's
+        for name in as_list(options.get("env", [])):
+            refuse_stored_code(name)
     return options
 
 
