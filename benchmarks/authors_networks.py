@@ -25,10 +25,11 @@ from torch import Tensor, nn
 
 import pettingtimat as pt
 from pettingtimat.baselines.flat import input_size
+from pettingtimat.baselines.mappo import MappoNetwork
 from pettingtimat.policy import Policy
 from pettingtimat.train.cpu import keep_freed_memory, one_torch_thread
 
-_CHUNK = 10  # steps that MAPPO's GRU trains on
+_CHUNK = MappoNetwork.stretch  # steps that MAPPO's GRU trains on
 
 
 class Theirs(NamedTuple):

@@ -1,6 +1,5 @@
 """Timing several contenders side by side, on a machine whose speed drifts."""
 
-import csv
 import subprocess
 import sys
 import tempfile
@@ -9,6 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple, TypeVar
+
+from pettingtimat.train.metrics import read_metrics
 
 Name = TypeVar("Name")
 # A process's peak memory starts at its parent's, so a small one stands in between.
@@ -41,9 +42,8 @@ def command(*arguments: object, launcher: Sequence[str] = ()) -> Trained:
         result = subprocess.run([sys.executable, "-c", _MEASURED, *map(str, line)], capture_output=True, text=True)
         if result.returncode:
             raise RuntimeError(result.stderr)
-        with Path(folder, "run/metrics.csv").open() as file:
-            first, *_, last = csv.DictReader(file)
-    steps, seconds = (float(last[name]) - float(first[name]) for name in ("step", "seconds"))
+        first, *_, last = read_metrics(Path(folder, "run"))
+    steps, seconds = ((last[name] or 0) - (first[name] or 0) for name in ("step", "seconds"))
     return Trained(steps / seconds, int(result.stdout.split()[-1]) * (1 if sys.platform == "darwin" else 1024) / 1e9)
 
 

@@ -7,7 +7,6 @@ Results on smacsim/ maps are the simulator's, not StarCraft II's. An interrupted
 """
 
 import argparse
-import csv
 import json
 import os
 import subprocess
@@ -19,6 +18,7 @@ from typing import NamedTuple
 
 from tables import print_table
 
+from pettingtimat.train.metrics import last_row, read_metrics
 from pettingtimat.wrappers.cores import usable_cores
 
 EPISODES = 256
@@ -40,11 +40,6 @@ def command(*arguments: object, timed: bool = False) -> str:
     return subprocess.run(line, check=True, stdout=subprocess.PIPE, text=True, env=variables).stdout
 
 
-def metrics(out: Path) -> list[dict[str, str]]:
-    with (out / "metrics.csv").open() as file:
-        return list(csv.DictReader(file))
-
-
 def in_both_modes(policy: Path, env: str) -> list[str]:
     flags = ["--no-deterministic", "--deterministic"]
     results = [json.loads(command("eval", policy, env, "--episodes", EPISODES, "--json", flag)) for flag in flags]
@@ -55,17 +50,17 @@ def train(goal: Goal, seed: int, out: Path) -> list[object]:
     settings = "--steps", goal.steps, "--seed", seed, "--eval-episodes", EPISODES, *goal.flags
     command("train", goal.env, *settings, "--out", out, "--resume", timed=goal.timed)
     figure = "eval_win_rate"
-    pairs = pairwise(row for row in metrics(out) if row[figure])
-    reached = next((pair[0] for pair in pairs if all(float(row[figure]) >= goal.threshold for row in pair)), None)
-    steps = f"{int(reached['step']):,}" if reached else "not reached"
-    seconds = f"{float(reached['seconds']):.0f}" if reached and goal.timed else ""
+    pairs = pairwise(row for row in read_metrics(out) if row[figure] is not None)
+    reached = next((pair[0] for pair in pairs if all((row[figure] or 0) >= goal.threshold for row in pair)), None)
+    steps = f"{reached['step']:,.0f}" if reached else "not reached"
+    seconds = f"{reached['seconds']:.0f}" if reached and goal.timed else ""
     label = " ".join([goal.env, *map(str, goal.flags[:1])])
     return [label, f"{goal.steps:,}", seed, goal.threshold, steps, seconds, *in_both_modes(out, goal.env)]
 
 
 def pretrain_and_tune(file: Path, seed: int, out: Path) -> tuple[list[object], list[object]]:
     command("pretrain", file, "--map", "3m", "--seed", seed, "--out", out / "base", "--resume")
-    accuracy = float(metrics(out / "base")[-1]["held_out_accuracy"])
+    accuracy = last_row(out / "base")["held_out_accuracy"]
     tuned = train(Goal(THREE, 150_000, 0.95, ("--init", out / "base")), seed, out / "tuned")
     return [seed, f"{accuracy:.1%}", *in_both_modes(out / "base", THREE)], tuned
 

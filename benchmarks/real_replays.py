@@ -9,11 +9,19 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from pettingtimat.wrappers.smac.layout import FIRST_MOVE, FIRST_TARGET, MAP_SIZE, MOVES, PLAYABLE, STOP
+from pettingtimat.wrappers.smac.layout import (
+    FIRST_MOVE,
+    FIRST_TARGET,
+    LOOPS_PER_STEP,
+    MAP_SIZE,
+    MOVE_CELLS,
+    MOVES,
+    PLAYABLE,
+    STOP,
+)
 from pettingtimat.wrappers.smac.maps import find_scenario, standard_maps
 from pettingtimat.wrappers.smac.scenario import Scenario
 from pettingtimat.wrappers.smac.sim.battles import Battles
-from pettingtimat.wrappers.smac.sim.records import LOOPS_PER_STEP
 
 
 class Course(NamedTuple):
@@ -112,7 +120,7 @@ def _from_replays(map_name: str, episodes: list[dict[str, Any]]) -> Recording:
             when, points = map(np.array, zip(*orders, strict=True))
             directions = _directions(start[slot], when, points)
             actions[row, when, slot] = FIRST_MOVE + directions
-            positions[row, when, slot] = points - 2 * np.array(MOVES)[directions]
+            positions[row, when, slot] = points - MOVE_CELLS * np.array(MOVES)[directions]
         for death in episode["deaths"]:
             step = np.ceil((death["loop"] - episode["start_loop"]) / LOOPS_PER_STEP)
             if step <= episode["steps"] and death["killer"] is not None:  # the rest are cleared away by reset
@@ -126,7 +134,7 @@ def _directions(unit: np.void, when: np.ndarray, points: np.ndarray) -> np.ndarr
     stride, headings = unit["speed"] * LOOPS_PER_STEP, np.array(MOVES)
     expected, costs, before, links = np.array([[unit["x"], unit["y"]]]), np.zeros(1), -1, []
     for step, point in zip(when, points, strict=True):
-        candidates = point - 2 * headings
+        candidates = point - MOVE_CELLS * headings
         off = np.linalg.norm(candidates[:, None] - expected, axis=-1)
         totals = costs + off / (step - before) + 4 * np.maximum(off - stride * (step - before), 0)
         links.append(totals.argmin(1))

@@ -11,20 +11,19 @@ import numpy as np
 
 import pettingtimat as pt
 from pettingtimat.policy import Policy
+from pettingtimat.settings import ALGORITHMS
 from pettingtimat.train.cpu import one_torch_thread, usual_threads
 from pettingtimat.train.crew import Crew, Player
 from pettingtimat.wrappers.contract import Moment
 from pettingtimat.wrappers.smac.maps import find_scenario
 from pettingtimat.wrappers.smac.sim.battles import Battles
+from pettingtimat.wrappers.spaces.actions import random_choices
 from pettingtimat.wrappers.survey import random_play
 
 Speed = Callable[[], float]
-UPDATE_BATCH = 3200  # MAT's and MAPPO's published minibatch
+UPDATE_BATCH = ALGORITHMS["mat"]["batch"]  # MAT's and MAPPO's published minibatch
+_BATTLES, _BATTLE_STEPS = 32, 60
 _WARM_UP, _MOMENTS = 60, 4  # steps until the episodes are out of step with each other, and those kept after them
-
-
-def random_actions(masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return (masks + rng.random(masks.shape)).argmax(-1)
 
 
 def acting_alone(policy: Policy, name: str, one_thread: bool = False) -> Speed:
@@ -50,7 +49,7 @@ def acting_alone(policy: Policy, name: str, one_thread: bool = False) -> Speed:
 def recorded(player: Player) -> list[Moment]:
     rng, moments = np.random.default_rng(0), []
     for _ in range(_WARM_UP + _MOMENTS):
-        moments.append(player.step(random_actions(player.moment.view.action_mask, rng)[..., None]).next)
+        moments.append(player.step(random_choices(player.moment.view.action_mask, rng)[..., None]).next)
         del moments[:-_MOMENTS]
     return moments
 
@@ -96,14 +95,14 @@ def offline(policy: Policy, file: Path, map_name: str, device: str) -> Speed:
     return lambda: trainer.settings.batch * (trainer.learn(10).metrics[-1]["steps_per_second"] or 0)
 
 
-def write_episodes(file: Path, map_name: str, count: int = 32, length: int = 60) -> Path:
+def write_episodes(file: Path, map_name: str) -> Path:
     """The first steps of random battles, in pymarl's layout."""
-    battles, rng, rows = Battles(find_scenario(map_name), np.arange(count)), np.random.default_rng(0), []
-    battles.restart(playing := np.ones(count, bool))
+    battles, rng, rows = Battles(find_scenario(map_name), np.arange(_BATTLES)), np.random.default_rng(0), []
+    battles.restart(playing := np.ones(_BATTLES, bool))
     filled = playing.copy()
-    for _ in range(length):
+    for _ in range(_BATTLE_STEPS):
         flat = battles.observe()
-        actions = random_actions(flat.masks, rng)
+        actions = random_choices(flat.masks, rng)
         rows.append((flat.observations, flat.masks, actions[..., None], filled[:, None]))
         battles.step(actions)
         filled, playing = playing, playing & ~battles.outcomes["over"]  # the final observation has a row too

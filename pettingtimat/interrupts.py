@@ -2,19 +2,21 @@
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from .wrappers.errors import Terminated
 
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_ECHO_SECONDS = 1.0  # launchers pass a signal on, and a second exception could come before the save has begun
 
 
 class _Here(threading.local):
     """Only the main thread gets signals."""
 
     caught: int | None = None
-    deferring = 0
+    caught_at, deferring = 0.0, 0
 
 
 _here = _Here()
@@ -28,7 +30,15 @@ def stoppable() -> Iterator[None]:
             if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
                 undo.callback(setattr, _here, "caught", None)
                 undo.callback(signal.signal, number, signal.signal(number, _catch))
-        yield
+        try:
+            yield
+        except Exception as error:
+            if _here.caught is None or isinstance(error, OSError):  # a failed save must be reported
+                raise
+            # Native code turns the signal's exception into one of its own, and a rank loses its peers to it.
+            stop = _stop(_here.caught)
+            stop.__notes__ = getattr(error, "__notes__", [])[-1:]  # how the work was saved
+            raise stop from error
 
 
 @contextmanager
@@ -50,10 +60,17 @@ def winding_up() -> Iterator[None]:
 
 
 def _catch(number: int, _: object) -> None:
-    _here.caught = number
-    _stop_if_asked()
+    now = time.monotonic()
+    is_echo = _here.caught is not None and now - _here.caught_at < _ECHO_SECONDS
+    if not is_echo:
+        _here.caught, _here.caught_at = number, now
+        _stop_if_asked()
 
 
 def _stop_if_asked() -> None:
     if _here.caught is not None and not _here.deferring:
-        raise KeyboardInterrupt if _here.caught == signal.SIGINT else Terminated(_here.caught)
+        raise _stop(_here.caught)
+
+
+def _stop(number: int) -> BaseException:
+    return KeyboardInterrupt() if number == signal.SIGINT else Terminated(number)

@@ -16,7 +16,7 @@ from .baselines.mat import MatNetwork
 from .model.network import Network
 from .model.timat import FITTED_BLOCKS, TimatNetwork
 from .seeds import seeded_weights
-from .settings import NetworkSettings, TeamSettings
+from .settings import EnvSettings, NetworkSettings, TeamSettings
 from .sources import Source, mismatches, needs_room, room_for, spec_for
 from .storage import write_tensors
 from .team import Team
@@ -87,7 +87,7 @@ class Policy(Network):
         with seeded_weights(seed, "weights"):
             super().__init__(spec, settings)
         self.loaded_from: str | None = None  # until it is trained further
-        self.team_reward = "mean"
+        self.team_reward = EnvSettings.team_reward
         self.masks_in_infos = False  # as seen in training
         self._told: set[str] = set()
         self.trained_on: list[Origin] = []
@@ -136,7 +136,7 @@ class Policy(Network):
         return True
 
     def take_up(self, sources: Sequence[Source], seed: int) -> None:
-        """Get ready to learn from `sources`, with new layers if their features are not the policy's."""
+        """Get ready to learn from `sources`."""
         for source in sources:
             self._check_fit(source.roster.spec)
             self._compare(source.roster, [source.origin, *(each.origin for each in sources)])
@@ -237,6 +237,7 @@ class TIMAT(Policy, TimatNetwork):
     algo = "timat"
 
     def take_up(self, sources: Sequence[Source], seed: int) -> None:
+        """With new layers, if their features are not the policy's."""
         fitting = all(self.reads(source.roster.spec) for source in sources)
         if not fitting and self._custom_blocks().keys().isdisjoint(FITTED_BLOCKS):
             had_learned = self.has_learned

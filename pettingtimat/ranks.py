@@ -1,4 +1,4 @@
-"""The processes of one `torchrun` job. In a process on its own, each function here gives back what it is given."""
+"""The processes of one `torchrun` job. A process on its own is a job of one rank, and communicates nothing."""
 
 import atexit
 from collections.abc import Callable
@@ -66,7 +66,7 @@ def from_first(find: Callable[[], Value]) -> Value:
 
 
 def moments(samples: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
-    """The number, mean and variance of all ranks' (K, features) `samples`."""
+    """The number, mean and variance of all ranks' (any, features) `samples`."""
     values = torch.from_numpy(samples).double()
     mean = values.sum(0) / max(len(values), 1)
     parts = gathered((len(values), mean.numpy(), (values - mean).square_().sum(0).numpy()))

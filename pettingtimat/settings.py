@@ -1,4 +1,4 @@
-"""Every setting, with its default and its help. Each is a keyword, a flag and a key of a TOML file."""
+"""The settings, with their defaults and their help. Each is a keyword, a flag and a key of a TOML file."""
 
 import math
 import numbers
@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, Literal, Self, get_args, get_origin
 
+from .wrappers.cores import GAMES, PYTHON_ENVS, SIMULATED_ENVS
 from .wrappers.errors import UsageError, unknown
 from .wrappers.teams import Teams, parse_teams
 from .wrappers.watchdog import ENV_TIMEOUT
@@ -18,7 +19,8 @@ AIMING = {"entropy": 0.002, "value_weight": 0.25, "epochs": 2}
 # And those for a policy that has learned already, and for several environments.
 FINE_TUNING = {"lr": 2e-3, "kind_entropy": 0.01, "max_kl": 0.01}
 SEVERAL_ENVS = {"batch": 1024}
-WARMUP_STEPS = 16_384
+WARMUP_STEPS, EVAL_EPISODES = 16_384, 64
+GAMMAS, LAMBDAS = (0.9, 0.99), (0.5, 0.8)  # under the shortest time limits, and under none
 _KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
@@ -109,7 +111,7 @@ class TrainerSettings(MachineSettings):
     )
     optimiser: Literal["muon", "adam"] = setting("muon", "muon for weight matrices and Adam for the rest, or only Adam")
     lr: float = setting(3e-3, "the learning rate", 0, 1)
-    lr_decay: bool = setting(True, "lower it linearly to zero over the run")
+    lr_decay: bool = setting(True, "lower lr linearly to zero over the run")
     max_grad_norm: float = setting(1.0, "gradients are clipped to this norm")
     save_seconds: float = setting(30.0, "seconds between checkpoints")
     tensorboard: bool = setting(False, "also write the metrics for TensorBoard, in the run's folder")
@@ -126,14 +128,23 @@ class TeamSettings(Settings):
 
 
 @dataclass(frozen=True)
-class EnvSettings(TeamSettings, MachineSettings):
+class EnvSettings(TeamSettings):
     envs: int | None = setting(
-        None, "environments at once (default: 128 simulated, 4 games, else 32, and more for many workers)", 1, 65536
+        None,
+        f"environments at once (default: {SIMULATED_ENVS} simulated, {GAMES} games, else {PYTHON_ENVS}, and more for "
+        "many workers)",
+        1,
+        65536,
     )
     workers: int | None = setting(
-        None, "processes that step them; 0 for none (default: one a game, one a core for PettingZoo's own)", 0, 1024
+        None,
+        "processes that step the environments; 0 for none (default: one a game, one a core for PettingZoo's own)",
+        0,
+        1024,
     )
-    team_reward: Literal["mean", "sum"] = setting("mean", "how the agents' rewards make the team's")
+    team_reward: Literal["mean", "sum"] = setting(
+        "mean", "how the agents' rewards make the team's; a policy plays with the one it learned by"
+    )
     max_steps: int = setting(10_000, "outside training, an episode is cut off after this many steps", 1)
     env_timeout: float = setting(
         ENV_TIMEOUT, "seconds after which an environment that doesn't answer is taken to hang; 0 for never", 0, 10**6
@@ -153,10 +164,13 @@ class HappoSettings(EnvSettings, TrainerSettings):
     minibatches: int = setting(4, "gradient steps in a pass", 1)
     sequential: bool = setting(False, "give each agent its own turn to update, as in textbook HAPPO")
     gamma: float | None = setting(
-        None, "discount (default: 0.99; down to 0.9 where every episode is cut off by a short time limit)", 0, 1
+        None, "discount (default: {1}; down to {0} where every episode has a short time limit)".format(*GAMMAS), 0, 1
     )
     gae_lambda: float | None = setting(
-        None, "GAE's trade between bias and variance (default: 0.8; down to 0.5 under such a limit)", 0, 1
+        None,
+        "GAE's lambda (default: {1}; down to {0} where every episode has a short time limit)".format(*LAMBDAS),
+        0,
+        1,
     )
     clip: float = setting(0.2, "how far an agent's probability ratio may leave 1", 0, 1)
     max_factor: float = setting(2.0, "the product of predecessors' ratios is clamped to this and its inverse", 1)
@@ -168,7 +182,8 @@ class HappoSettings(EnvSettings, TrainerSettings):
         0.05, "where actions aim, the weight of a further bonus that counts all targets as one; it decays to zero"
     )
     rival_entropy: float = setting(
-        0.2, "its further weight with several teams, which decays to zero; self-play goes round in circles without it"
+        0.2,
+        "added to entropy with several teams, and decays to zero; self-play goes round in circles without it",
     )
     value_weight: float = setting(1.0, f"weight of the critic's loss; {AIMING['value_weight']} where actions aim")
     clip_values: bool = setting(False, "hold the critic within clip of its values in the rollout, as PPO's authors do")
@@ -178,7 +193,9 @@ class HappoSettings(EnvSettings, TrainerSettings):
     rest: bool = setting(True, "while every episode gets the best return, train only the critic")
     evals: int = setting(10, "evaluations, evenly spread over the run; 0 for none")
     eval_episodes: int | None = setting(
-        None, "episodes in each (default: 64, or as many as a fifth of the run's steps would cover)", 1
+        None,
+        f"episodes in each evaluation (default: {EVAL_EPISODES}, or as many as a fifth of the run's steps would cover)",
+        1,
     )
 
 
@@ -214,7 +231,7 @@ class PlaySettings(Settings):
 
 
 @dataclass(frozen=True)
-class EvalSettings(EnvSettings, PlaySettings):
+class EvalSettings(EnvSettings, PlaySettings, MachineSettings):
     episodes: int = setting(256, "episodes to play", 1)
 
 

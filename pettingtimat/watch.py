@@ -12,6 +12,7 @@ from .policy import Policy
 from .settings import PlaySettings
 from .wrappers.driver import Driver, Env
 from .wrappers.errors import UsageError
+from .wrappers.watchdog import watched
 
 _LAST_FRAME_MS = 1500
 
@@ -34,6 +35,7 @@ def record_gif(policy: Policy, env: Env, path: Path, play: PlaySettings, max_ste
     return len(frames) - 1
 
 
+@watched
 def _frame(env: Env) -> Image.Image:
     try:
         pixels = env.render()

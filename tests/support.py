@@ -77,7 +77,7 @@ def log_probs(policy, frames, actions, order=None, earlier=0):
 def rollout_of(policy, env, batch, envs=3, workers=0, threads=1):
     task = policy.fitted(env)
     policy.add_critic(task.state.sizes)
-    return Rollout(policy, task.batch(envs, envs, workers, sum_rewards=False), batch, seed=0, threads=threads)
+    return Rollout(policy, task.batch(envs, envs, workers, sum_rewards=False), batch, seed=0, start=0, threads=threads)
 
 
 def assert_acting_and_training_agree(policy, rollout, first_layer):

@@ -1,11 +1,12 @@
 """Environments that raise, exit, hang or give NaN."""
 
+import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
-from launcher import is_running, until
+from launcher import is_running
 from support import QUICK, logged_steps, saved_step
 from toys import Toy
 
@@ -27,6 +28,7 @@ HUNG = "has not answered for"
         ("retries", 0, "It can't be interrupted"),
         ("crashes", 1, "Segmentation fault"),
         ("spins_natively", 1, HUNG),
+        ("deadlocks", 1, HUNG),
     ],
 )
 def test_a_fault_is_reported_with_its_own_traceback_after_a_save(launcher, tmp_path, fault, workers, message):
@@ -42,7 +44,7 @@ def test_a_fault_is_reported_with_its_own_traceback_after_a_save(launcher, tmp_p
 
 
 def test_a_frozen_worker_is_reported_and_killed(launcher, tmp_path):
-    line = f"{TRAIN} --env-arg fault=freezes --workers 1 --env-timeout 0.1"
+    line = f"{TRAIN} --env-arg fault=freezes --workers 1 --env-timeout 1"
     status, output = launcher.run(tmp_path, line, IMPATIENT.format(3))
     assert status == 1 and HUNG in output and saved_step(tmp_path / "run") == 64
     assert not any(is_running(file.stem) for file in tmp_path.glob("*.pid"))
@@ -50,8 +52,8 @@ def test_a_frozen_worker_is_reported_and_killed(launcher, tmp_path):
 
 @pytest.mark.parametrize("fault", ["spins_natively", "crashes"])
 def test_native_code_in_this_process_is_reported_and_the_last_checkpoint_stands(launcher, tmp_path, fault):
-    line = f"{TRAIN} --env-arg fault={fault} --env-timeout 0.5 --save-seconds 0"
-    status, output = launcher.run(tmp_path, line, IMPATIENT.format(0.5) + "\nos.cpu_count = lambda: 2")
+    line = f"{TRAIN} --env-arg fault={fault} --env-timeout 1 --save-seconds 0"
+    status, output = launcher.run(tmp_path, line, IMPATIENT.format(0.5) + "; watchdog._CORES = 2")
     assert status < 0 and f"in {fault}" in output and saved_step(tmp_path / "run") == 64
 
 
@@ -69,7 +71,7 @@ class Suspended(Toy):
 pt.HAPPO(pt.TIMAT(Toy), Suspended, batch=32, out="run", env_timeout=2).learn(64)
 """
     assert launcher.run(tmp_path, before=script)[0] == 0
-    until((tmp_path / "once").exists)
+    assert (tmp_path / "once").exists()
 
 
 class Stuck(Toy):
@@ -84,9 +86,9 @@ class Stuck(Toy):
 def test_a_hang_is_an_error_before_training_in_evaluation_and_in_collecting(tmp_path):
     policy = pt.TIMAT(Toy)
     for steps, call in [
-        (3, lambda: pt.HAPPO(policy, Stuck, env_timeout=0.3)),
-        (3, lambda: pt.evaluate(policy, Stuck, 4, env_timeout=0.3)),
-        (112, lambda: pt.collect(policy, Stuck, 9, out=tmp_path / "a.h5", envs=1, env_timeout=0.3)),
+        (3, lambda: pt.HAPPO(policy, Stuck, env_timeout=1)),
+        (3, lambda: pt.evaluate(policy, Stuck, 4, env_timeout=1)),
+        (112, lambda: pt.collect(policy, Stuck, 9, out=tmp_path / "a.h5", envs=1, env_timeout=1)),
     ]:
         Stuck.steps_left = steps
         with pytest.raises(pt.EnvError, match=HUNG):
@@ -146,3 +148,22 @@ def test_a_number_that_is_not_finite_names_the_agent_and_the_step(tmp_path, part
     with pytest.raises(pt.UsageError, match=message):
         pt.HAPPO(pt.TIMAT(Toy), lambda: Poisoned(length=200), **settings, out=tmp_path).learn(640)
     assert saved_step(tmp_path) == 128 and all(each.isfinite().all() for each in pt.load(tmp_path).parameters())
+
+
+@pytest.mark.parametrize("where", ["__init__", "close"])
+def test_exiting_or_hanging_while_being_built_or_closed_is_an_error_too(where):
+    for fault, message in [(lambda *_: sys.exit(0), "called exit"), (lambda *_: time.sleep(1000), HUNG)]:
+        with pytest.raises(pt.EnvError, match=message):
+            pt.HAPPO(pt.TIMAT(Toy), type("Broken", (Toy,), {where: fault}), env_timeout=0.5)
+
+
+def test_a_callback_may_hold_the_gil_for_longer_than_an_environment(launcher, tmp_path):
+    script = """
+import itertools, time
+from toys import Toy
+watchdog._CORES, began = 0, time.process_time()
+sum(itertools.repeat(0, 10**7))
+count = int(2.5 * 10**7 / (time.process_time() - began))
+pt.HAPPO(pt.TIMAT(Toy), Toy, batch=32, env_timeout=1, callback=lambda _: sum(itertools.repeat(0, count))).learn(1)
+"""
+    assert launcher.run(tmp_path, before=IMPATIENT.format(0.2) + script)[0] == 0

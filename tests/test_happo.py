@@ -84,7 +84,7 @@ def test_truncation_bootstraps_from_the_final_observation_not_the_next_episodes_
         def perceive(self, frame, *rest):
             return Percept(super().perceive(frame, *rest).detail, torch.as_tensor(frame.own[:, 0, :1]))
 
-    rollout = Rollout(ReadsTheClock(Clock(length=3)), batch_of(Clock(length=3), 1), 4, seed=0)
+    rollout = Rollout(ReadsTheClock(Clock(length=3)), batch_of(Clock(length=3), 1), 4, seed=0, start=0, threads=1)
     rollout.collect(np.arange(2), gamma=0.5, lam=0.0)
     assert rollout.returns[:4, 0, 0].tolist() == [1 + 0.5 * time for time in (1, 2, 3, 1)]
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -26,6 +27,9 @@ def count(event, _):
     if event in ("os.rename", "os.remove", "os.rmdir") and next(changes) == {}:
         os.kill(os.getpid(), 9)
 sys.addaudithook(count)
+"""
+STOP_AT_BEST = """
+sys.addaudithook(lambda event, paths: event == "os.rename" and "best" in str(paths[1]) and os.kill(os.getpid(), 15))
 """
 FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({0}, {0}))"
 
@@ -156,6 +160,17 @@ pt.collect(player, Toy, 10, out="new.h5")
     assert open_datasets(tmp_path / "new.h5")[0].index.lengths.tolist() == [5] * 3
 
 
+def test_a_burst_of_signals_does_not_cut_the_save_short(launcher, tmp_path):
+    for attempt in range(4):
+        run = tmp_path / str(attempt)
+        launcher.start(tmp_path, f"{TRAIN} --steps 1e9 --save-seconds 1000 --out {run}")
+        until(lambda run=run: logged(run) > 1)
+        with suppress(ProcessLookupError):
+            for _ in range(300):
+                os.kill(launcher.pid, signal.SIGTERM)
+        assert launcher.wait()[0] != 0 and saved_step(run) >= logged_steps(run)[-1]
+
+
 def test_a_signal_that_the_environment_swallows_still_stops_the_run(launcher, run):
     script = """
 import contextlib, signal
@@ -167,6 +182,20 @@ class Stubborn(Toy):
                 signal.raise_signal(signal.SIGTERM)
         return 0
 pt.HAPPO(pt.TIMAT(Toy), Stubborn, batch=64, out="run", save_seconds=0).learn(6400)
+"""
+    assert launcher.run(run.parent, before=script)[0] == 143 and saved_step(run) == 64
+
+
+def test_a_signal_that_native_code_turns_into_another_error_keeps_its_status(launcher, run):
+    script = """
+import signal
+from toys import Toy
+def wrap(row):
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    except BaseException as error:
+        raise SystemError from error
+pt.HAPPO(pt.TIMAT(Toy), Toy, batch=64, out="run", callback=wrap).learn(6400)
 """
     assert launcher.run(run.parent, before=script)[0] == 143 and saved_step(run) == 64
 
@@ -184,9 +213,7 @@ def test_a_programs_own_signal_handlers_are_left_alone_and_ours_are_taken_away()
 def test_one_command_line_starts_goes_on_and_finds_the_run_finished(launcher, run):
     line = f"{TRAIN} --steps 3200 --init first.safetensors"
     pt.TIMAT(Noisy, width=8).save(run.parent / "first.safetensors")
-    launcher.start(run.parent, line)
-    until(lambda: logged(run) > 1)
-    assert launcher.stop(signal.SIGTERM)[0] == 143
+    assert launcher.run(run.parent, line, STOP_AT_BEST)[0] == 143
     (run.parent / "first.safetensors").unlink()
     stopped_at, (status, output) = saved_step(run), launcher.run(run.parent, line)
     assert status == 0 and f"from step {stopped_at:,}" in output and "in place of" not in output
@@ -212,7 +239,7 @@ pt.HAPPO(pt.TIMAT(Noisy), Noisy, batch=32, out="run", save_seconds=0, callback=l
     until(lambda: child.exists() and child.read_text())
     try:
         with pytest.raises(pt.UsageError, match="another trainer"):
-            pt.HAPPO(pt.TIMAT(Noisy), Noisy, out=run, resume=True).learn(10**9)
+            pt.HAPPO(pt.TIMAT(Noisy), Noisy, out=run, resume=True).learn(1)
         launcher.stop(signal.SIGKILL)
         steps = saved_step(run) + 32
         assert pt.HAPPO(pt.TIMAT(Noisy), Noisy, out=run, resume=True).learn(steps).run.step == steps

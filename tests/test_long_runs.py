@@ -15,7 +15,8 @@ from pettingtimat.train.metrics import Metrics, read_metrics
 
 
 @pytest.mark.parametrize("env", ["smacsim/3m", Churn, "offline"])
-def test_a_row_of_metrics_is_all_that_a_run_keeps(tmp_path, env):
+def test_a_row_of_metrics_is_all_that_a_run_keeps(tmp_path, env, request):
+    request.addfinalizer(tracemalloc.stop)
     sizes, rows = [], iter(range(1, 999))
 
     def measure(row):
@@ -26,8 +27,6 @@ def test_a_row_of_metrics_is_all_that_a_run_keeps(tmp_path, env):
             gc.collect()
             sys._clear_type_cache()  # it holds up to thousands of attributes' names
             sizes.append(tracemalloc.get_traced_memory()[0])
-        if number == 50:
-            tracemalloc.stop()
 
     kept = {"out": tmp_path / "run", "save_seconds": 1000, "callback": measure, "progress": False}
     if env == "offline":

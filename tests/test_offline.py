@@ -12,7 +12,7 @@ from pettingtimat.data import episodes as episodes_module
 from pettingtimat.data.pool import Window
 from pettingtimat.model.actor import Actor
 from pettingtimat.train import offline
-from pettingtimat.train.offline import recorded_stretch
+from pettingtimat.train.recorded import recorded_stretch
 from pettingtimat.wrappers.contract import StateFeatures, View
 
 SILENT = {"progress": False, "evals": 0}

@@ -142,9 +142,15 @@ def test_files_that_have_changed_under_a_run_are_refused(tmp_path):
         pt.HAPPO(pt.TIMAT(name), name, **QUICK, out=tmp_path / "online", resume=True).learn(64)
 
     resume(text)
+    pt.collect("random", name, 1, out=tmp_path / "duel.h5")
+    with pytest.raises(pt.UsageError, match="at most 3 steps"):
+        pt.collect("random", name, 2, out=tmp_path / "duel.h5", resume=True, max_steps=3)
     resume("# the same\n" + text.replace("marine", "Marine"))
     with pytest.raises(pt.UsageError, match="had other scenarios"):
         resume(text.replace("zealot", "marine"))
+    scenario.write_text(f"limit = 5\n{text}")
+    with pytest.raises(pt.UsageError, match="has scenario"):
+        pt.collect("random", name, 2, out=tmp_path / "duel.h5", resume=True)
     pt.Offline(pt.TIMAT(Toy), pt.collect("random", Toy, 4, out=data), out=tmp_path / "offline").learn(1)
     pt.collect("random", Toy, 8, out=data, resume=True)
     with pytest.raises(pt.UsageError, match="had other episodes"):
@@ -169,3 +175,15 @@ def test_a_damaged_checkpoint_is_refused_with_the_way_out_and_nothing_is_touched
         with pytest.raises(pt.UsageError, match="start from its policy with --init"):
             pt.HAPPO(pt.TIMAT(Toy), Toy, out=tmp_path, resume=True)
         assert before == {each: each.read_bytes() for each in before}
+
+
+@pytest.mark.parametrize("stop", [64, 128, 192, 256])
+def test_a_script_with_several_calls_goes_on_in_the_one_that_was_stopped(tmp_path, stop):
+    def script(callback=None):
+        trainer = pt.HAPPO(pt.TIMAT(Toy), Toy, **QUICK, lr=0.004, out=tmp_path, resume=True, callback=callback)
+        return trainer.learn(100).learn(128).metrics
+
+    with pytest.raises(ZeroDivisionError):
+        script(lambda row: 1 / (row["step"] - stop))
+    for _ in range(2):
+        assert [row["lr"] for row in script()] == pytest.approx([0.004, 0.00144, 0.004, 0.002])

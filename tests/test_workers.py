@@ -96,7 +96,7 @@ def test_a_failure_in_a_worker_is_reported_and_leaves_no_process(fault, error, m
             return fault()
 
     with closing(Task(Faulty).batch(2, 2, 2, sum_rewards=False, training=False)) as envs:
-        processes = [process.pid for process, _ in envs._workers]
+        processes = [worker.process.pid for worker in envs._workers]
         envs.reset(np.arange(2))
         with pytest.raises(error, match=message):
             envs.step(np.zeros((2, 2, 1)))

@@ -315,5 +315,8 @@ class Faulty(Toy):
     def spins_natively(self):
         sum(itertools.repeat(0))
 
+    def deadlocks(self):
+        ctypes.PyDLL(None).sleep(1000)  # with the GIL
+
     def freezes(self):
         os.kill(os.getpid(), signal.SIGSTOP)

@@ -1,7 +1,8 @@
 """What every environment looks like past this package: padded arrays and masks.
 
 Shape letters, here and everywhere: B rows, T time, N agents, E entities, A actions, D width;
-F features of an agent, G of an entity; S, R and H are the state's features, rows and row features.
+F features of an agent, G of an entity. In the model also: L living agents, S stretches of time side by side, P steps
+before a stretch, H the width of the layers for entities, Q legal actions that aim, M a recurrent network's memory.
 An action is K choices among A, as indices, then C continuous controls, which are unbounded.
 
 A row holds agents that see each other and decide together. An environment is one row; or one for each team;
@@ -37,9 +38,9 @@ class View(NamedTuple, Generic[Array]):
 class State(NamedTuple, Generic[Array]):
     """What only the critic sees. Without `state()`, every size is 0."""
 
-    features: Array  # (B, S) float32
+    features: Array  # (B, features) float32
     picture: Array  # (B, height, width, channels) uint8 or float32
-    rows: Array  # (B, R, H) float32; a row of zeros is padding
+    rows: Array  # (B, units, row) float32; a row of zeros is padding
 
 
 class Moment(NamedTuple):
@@ -96,13 +97,17 @@ class Features:
         _refuse_large(self.own, self.entity, self.picture)
         refuse_over(HEADROOM * MAX_OPTIONS, max(self.plain_actions * self.choices, self.controls), "options")
 
+    @property
+    def action_size(self) -> int:
+        return self.choices + self.controls
+
 
 @dataclass(frozen=True)
 class StateFeatures:
     """The sizes that a critic's weights depend on."""
 
-    features: int = 0  # S
-    row: int = 0  # H
+    features: int = 0
+    row: int = 0
     picture: tuple[int, ...] = (0, 0, 0)
 
     def __post_init__(self) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+SIMULATED_ENVS, PYTHON_ENVS, GAMES = 128, 32, 4  # how many are usually played at once
 _MOST_THREADS = 1024  # they are started only when needed
 
 

@@ -17,6 +17,7 @@ from gymnasium import spaces
 from .driver import Env, Turn
 from .errors import UsageError
 from .roster import Roster
+from .spaces.actions import random_actions
 from .spaces.agent import AgentSpaces
 from .spaces.leaves import at, leaves
 from .survey import random_play
@@ -107,9 +108,7 @@ def _examine_play(task: Task, found: Diagnosis) -> None:
     with closing(task.split(task.roster.teams or ALL).batch(1, 1, 0, sum_rewards=False)) as envs:
         view, tally, began = envs.reset(np.ones(1, int)).view, Tally(envs), time.perf_counter()
         while episodes < _EPISODES and time.perf_counter() - began < _SECONDS * (1 if episodes else 3):
-            legal = view.action_mask.reshape(*view.alive.shape, spec.features.choices, -1)
-            controls = rng.logistic(size=view.control_mask.shape) / 2
-            step = envs.step(np.concatenate([(rng.random(legal.shape) + legal).argmax(-1), controls], -1))
+            step = envs.step(random_actions(view, spec.features.choices, rng))
             episodes += int(tally.add(step)[0])
             view, steps, paid = step.next.view, steps + 1, paid or bool(step.reward.any())
         speed = steps / (time.perf_counter() - began)

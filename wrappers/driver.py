@@ -70,7 +70,6 @@ class Driver:
         seen = self._seen(present) if playing else {}
         return Turn(present, playing, seen, infos or {}, self._numbers(rewards, before + present), cut_off)
 
-    @watched
     def look(self, agents: list[Hashable]) -> dict[Hashable, Any]:
         """The latest observations of those `agents` that have one, whether they act next or not."""
         kept = {agent: self.observations[agent] for agent in agents if agent in self.observations}

@@ -26,6 +26,7 @@ from .watchdog import watched
 _RECIPE = "pettingtimat_recipe"
 
 
+@watched
 def make(name: str, /, **args: Any) -> Env:
     """The environment called `name`, built with `args`: a PettingZoo ParallelEnv, or an AECEnv if it is turn-based."""
     if file := Recipe(name, args).scenario_file:
@@ -42,7 +43,7 @@ def recipe_of(env: Env) -> Recipe | None:
 
 def build(factory: Callable[..., Any], args: Mapping[str, Any], label: str) -> Env:
     try:
-        env = watched(factory)(**args)
+        env = factory(**args)
     except (TypeError, AssertionError) as error:
         if not args and "required" not in str(error):
             raise

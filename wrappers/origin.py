@@ -9,6 +9,11 @@ from .names import recipe_of
 SIMULATOR_VERSION, LAYOUT_VERSION = 1, 1
 
 
+def family_of(env: Env) -> str | None:
+    """The name that it gives itself, however it is wrapped."""
+    return getattr(env.unwrapped, "metadata", {}).get("name")
+
+
 class Origin(NamedTuple):
     name: str  # an environment's, with its arguments, or a dataset's
     simulator: int | None = None  # its version, for simulated battles
@@ -17,7 +22,7 @@ class Origin(NamedTuple):
 
     @classmethod
     def of(cls, env: Env) -> "Origin":
-        recipe, family = recipe_of(env), getattr(env.unwrapped, "metadata", {}).get("name")
+        recipe, family = recipe_of(env), family_of(env)
         name = " ".join([recipe.name, *recipe.written_args()]) if recipe else family or "an unnamed environment"
         if recipe and recipe.scenario_file:  # a shared policy shouldn't tell paths
             name = f"smacsim/{recipe.scenario_file.name}"

@@ -140,6 +140,7 @@ class ParallelBatch:
         self.tables = [Table(env, rules, index) for index, env in enumerate(envs)]
         self._watch = RivalryWatch() if rules.refuses_rivals else None
 
+    @watched
     def reset(self, seeds: np.ndarray) -> Moment:
         moment = self.rules.blank(self.size)
         for table, seed in zip(self.tables, seeds, strict=True):
@@ -148,6 +149,7 @@ class ParallelBatch:
             table.restart(moment, int(seed))
         return self._checked(moment)
 
+    @watched
     def step(self, actions: np.ndarray) -> Step:
         moment, final = self.rules.blank(self.size), self.rules.blank(self.size)
         rows = len(moment.view.alive)

@@ -1,11 +1,15 @@
 """An environment's name and arguments, to and from the `key=value` text of flags and files."""
 
 import ast
+import json
+import re
+import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from .errors import UsageError
+from .toml_file import read_toml
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
@@ -44,13 +48,26 @@ class Recipe(NamedTuple):
         return self.name.lower().startswith(("smac/", "smacsim/"))
 
     @property
+    def is_simulated(self) -> bool:
+        return self.name.lower().startswith("smacsim/")
+
+    @property
     def scenario_file(self) -> Path | None:
-        is_file = self.name.lower().startswith("smacsim/") and self.name.lower().endswith(".toml")
+        is_file = self.is_simulated and self.name.lower().endswith(".toml")
         return Path(self.name.partition("/")[2]).expanduser() if is_file else None
 
+    def scenario_digest(self) -> int | None:
+        """Of the scenario file, however it is laid out or saved."""
+        file = self.scenario_file
+        return zlib.crc32(json.dumps(read_toml(file), sort_keys=True).lower().encode()) if file else None
+
     def __str__(self) -> str:
-        label = ["(simulator)"] if self.name.lower().startswith("smacsim/") else []
+        label = ["(simulator)"] if self.is_simulated else []
         return " ".join([self.name, *self.written_args(), *label])
+
+
+def folder_name(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", name)[-60:].strip("-.")
 
 
 def is_import_path(name: str) -> bool:

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any, TypeAlias
 
@@ -11,12 +11,12 @@ import gymnasium
 
 from .contract import EnvBatch, Features
 from .copying import copier
-from .cores import usable_cores
+from .cores import GAMES, PYTHON_ENVS, SIMULATED_ENVS, usable_cores
 from .driver import Env
 from .errors import UsageError
 from .global_streams import seeded_globals
 from .names import as_pettingzoo, build, make, recipe_of
-from .origin import Origin
+from .origin import Origin, family_of
 from .parallel import ParallelBatch, Rules
 from .recipe import Recipe
 from .rivalry import refusal
@@ -24,13 +24,12 @@ from .roster import Roster, is_listed
 from .spaces.state import StateSpace
 from .survey import Findings, survey
 from .teams import Teams
-from .watchdog import watching
+from .watchdog import watched, watching
 from .workers import WorkerBatch
 
 EnvLike: TypeAlias = str | Env | gymnasium.Env | Callable[..., Any]
 Envs: TypeAlias = "EnvLike | Task | Sequence[EnvLike | Task]"
 FLAT_SMAC = {"flat": True, "ally_actions": True}
-_SIMULATED_BATCH, _PYTHON_BATCH, _GAMES = 128, 32, 4
 _SHORTEST_ROLLOUT = 16  # steps in each environment; advantages look no further ahead
 # These behave the same in any process. A user's own environment may share state with the program.
 _SELF_CONTAINED = ("mpe/", "sisl/", "butterfly/", "classic/", "atari/", "smacsim/")
@@ -39,6 +38,8 @@ _SELF_CONTAINED = ("mpe/", "sisl/", "butterfly/", "classic/", "atari/", "smacsim
 class Task:
     """Reads the spaces of `env` once, and makes batches of it. An instance is copied if it can be."""
 
+    @watching()
+    @watched
     def __init__(self, env: EnvLike) -> None:
         self.new: Callable[[], Env] | None  # None for an instance that can't be copied
         self._is_instance = not (isinstance(env, str) or callable(env))
@@ -60,7 +61,7 @@ class Task:
         self.recipe = recipe_of(self.sample)
         # From the sample itself: wrappers forward lookups, and a native batch would skip them.
         self._native = vars(self.sample).get("native_batch")
-        self._family = getattr(self.sample.unwrapped, "metadata", {}).get("name")
+        self._family = family_of(self.sample)
         self.findings = cache(self._survey)  # shared with the tasks that `split` makes
         self.roster = self._roster(None, is_listed(self.sample))
         self.shows_state, self._own_spec = True, self.roster.spec
@@ -129,17 +130,21 @@ class Task:
     @contextmanager
     def one(self) -> Iterator[Env]:
         """A copy, which is closed afterwards; or the instance itself, which is not."""
-        with closing(self.new()) if self.new else nullcontext(self.sample) as env:
+        env = watched(self.new)() if self.new else self.sample
+        try:
             yield env
+        finally:
+            if self.new:
+                watched(env.close)()
 
     def usual_envs(self, workers: int | None, steps: int, ranks: int = 1) -> int:
         """Two for each of many workers, but only as far as that leaves a rollout's `steps` exactly as they are."""
         if self._is_native:
-            return _SIMULATED_BATCH
+            return SIMULATED_ENVS
         if self.new is None or self.launches_game:
-            return _GAMES if self.new else 1
-        busy = self._usual_workers(_SIMULATED_BATCH) if workers is None else workers
-        size, wanted = _PYTHON_BATCH, 2 * ranks * busy
+            return GAMES if self.new else 1
+        busy = self._usual_workers(SIMULATED_ENVS) if workers is None else workers
+        size, wanted = PYTHON_ENVS, 2 * ranks * busy
         while size < wanted and steps % (2 * size * _SHORTEST_ROLLOUT) == 0:
             size *= 2
         return size
@@ -167,7 +172,7 @@ class Task:
         workers = self._usual_workers(size) if workers is None else workers
         if workers:
             return WorkerBatch(self.new, rules, size, workers)
-        return ParallelBatch([self.new() for _ in range(size)], rules, owned=True)
+        return ParallelBatch([watched(self.new)() for _ in range(size)], rules, owned=True)
 
     def single(self, *, sum_rewards: bool, max_steps: int) -> ParallelBatch:
         """One environment in this process, for a player that reads PettingZoo's own dicts.
@@ -177,7 +182,7 @@ class Task:
         rules = Rules(self.roster, StateSpace(), sum_rewards, max_steps, refuses_rivals=False)
         if self.new is None or self._is_instance:
             return ParallelBatch([self.sample], rules, owned=False)
-        return ParallelBatch([self.new()], rules, owned=True)
+        return ParallelBatch([watched(self.new)()], rules, owned=True)
 
     @property
     def _is_native(self) -> bool:

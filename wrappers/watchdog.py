@@ -18,6 +18,7 @@ Result = TypeVar("Result")
 ENV_TIMEOUT = 300.0  # StarCraft II can take minutes to launch on a busy machine
 GRACE_SECONDS = 10  # for an environment to give way, before its process is ended
 TICK = 0.25  # waits are counted in these and not by the clock, so that a suspended job doesn't seem to have hung
+_CORES = os.cpu_count() or 1
 STDERR = 2  # `sys.stderr` may have no file descriptor
 
 
@@ -38,8 +39,7 @@ class _Watchdog:
                 undo.callback(signal.signal, signal.SIGURG, signal.signal(signal.SIGURG, self._interrupt))
                 faulthandler.register(signal.SIGVTALRM, STDERR, chain=True)
                 undo.callback(faulthandler.unregister, signal.SIGVTALRM)
-                undo.callback(signal.setitimer, signal.ITIMER_VIRTUAL, 0)
-            self._wind_up()
+                undo.callback(self.wind_up, False)
             guard = threading.Thread(target=self._guard, name="pettingtimat watchdog", daemon=True)
             guard.start()
             undo.callback(guard.join)
@@ -49,7 +49,7 @@ class _Watchdog:
     def _guard(self) -> None:
         waited, call = 0.0, -1
         while not self._done.wait(TICK):
-            self._wind_up()
+            self.wind_up(self.depth > 0)
             waited, call = (waited + TICK) * bool(self.timeout and self.depth and call == self.calls), self.calls
             if waited >= self.timeout + GRACE_SECONDS:
                 self._give_up()
@@ -58,17 +58,18 @@ class _Watchdog:
                 self._overdue = call
                 signal.pthread_kill(self._thread.ident or 0, signal.SIGURG)
 
-    def _wind_up(self) -> None:
+    def wind_up(self, in_call: bool) -> None:
         """Native code that spins with the GIL stops this thread too. Then this timer prints the stack, and kills."""
         if self._gets_signals:
-            cpu_seconds = self.timeout + GRACE_SECONDS + TICK * (os.cpu_count() or 1)
-            signal.setitimer(signal.ITIMER_VIRTUAL, self.timeout and cpu_seconds)
+            cpu_seconds = self.timeout + GRACE_SECONDS + TICK * _CORES
+            signal.setitimer(signal.ITIMER_VIRTUAL, cpu_seconds if in_call and self.timeout else 0)
 
     def _interrupt(self, *_: object) -> None:
         if self.depth and self.calls == self._overdue:
             raise hung(self.timeout)
 
     def _give_up(self) -> None:
+        self.wind_up(False)
         stack = "".join(traceback.format_stack(sys._current_frames()[self._thread.ident or 0]))
         try:
             for last_word in self.last_words:
@@ -113,7 +114,7 @@ def watching(timeout: float | None = None, last_word: Callable[[], object] | Non
 
 
 def watched(call: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For whatever runs an environment's own code."""
+    """For whatever runs an environment's own code. Each such call inside another starts the wait anew."""
 
     @wraps(call, updated=())
     def under_watch(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
@@ -121,15 +122,20 @@ def watched(call: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
             return call(*args, **kwargs)
         dog.calls, dog.depth = dog.calls + 1, dog.depth + 1
         try:
+            if dog.depth == 1:
+                dog.wind_up(True)
             return call(*args, **kwargs)
         except (Terminated, UsageError):
             raise
         except SystemExit as error:  # with status 0, a scheduler would take the run for finished
             raise EnvError(f"the environment called exit({error.code!r})") from error
         except Exception as error:
-            error.add_note(IN_ENVIRONMENT)
+            if IN_ENVIRONMENT not in getattr(error, "__notes__", ()):
+                error.add_note(IN_ENVIRONMENT)
             raise
         finally:
             dog.depth -= 1
+            if not dog.depth:
+                dog.wind_up(False)
 
     return under_watch

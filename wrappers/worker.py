@@ -19,7 +19,7 @@ from .contract import Moment, State, Step, View
 from .errors import UsageError
 from .global_streams import seeded_globals
 from .parallel import ParallelBatch, Rules
-from .watchdog import GRACE_SECONDS, watching
+from .watchdog import GRACE_SECONDS, TICK, watched, watching
 
 OUTCOMES = Step._fields[1:-1]
 
@@ -38,9 +38,9 @@ def shared_fields(rules: Rules) -> np.dtype:
     blank, spec = rules.blank(1), rules.roster.spec
     arrays = blank.view._asdict() | blank.state._asdict()
     moment = np.dtype([(name, part.dtype, part.shape[1:]) for name, part in arrays.items()], align=True)
-    inputs = [("seed", "u8"), ("actions", "f4", (spec.agents, spec.features.choices + spec.features.controls))]
+    inputs = [("seed", "u8"), ("actions", "f4", (spec.agents, spec.features.action_size))]
     flags = [("over", "?"), ("done", "?"), ("truncated", "?"), ("left", "?", (spec.agents,))]
-    outcome = [("reward", "f8"), ("won", "f8"), ("heir", "i8"), *flags]
+    outcome = [("reward", "f8"), ("won", "f8"), ("heir", "i8"), ("pulse", "u8"), *flags]
     return np.dtype([*inputs, *outcome, ("next", moment), ("final", moment)], align=True)
 
 
@@ -59,12 +59,13 @@ def main() -> None:
     """Serve the trainer until it closes the connection, or dies."""
     connection, trainer = Connection(int(sys.argv[1])), os.getppid()
     os.set_inheritable(connection.fileno(), False)  # a game must not keep it open after this process ends
-    threading.Thread(target=_outlive_briefly, args=(trainer,), daemon=True).start()
     faulthandler.enable()  # so that a crash in native code shows where it was
     try:
         job: Job = connection.recv()
+        shared = np.frombuffer(mmap.mmap(job.memory, 0), job.fields)[job.rows]
+        threading.Thread(target=_keep_pulse, args=(trainer, shared["pulse"]), daemon=True).start()
         with watching(job.timeout), seeded_globals(job.seed):
-            _serve(job, connection)
+            _serve(job, shared, connection)
     except BaseException as error:  # the connection's end comes here too, and then nobody is left to tell
         with contextlib.suppress(ConnectionError):
             connection.send(error if isinstance(error, UsageError) else traceback.format_exc())
@@ -73,11 +74,10 @@ def main() -> None:
         os.killpg(0, signal.SIGKILL)  # the environments are closed; this ends whatever they left running
 
 
-def _serve(job: Job, connection: Connection) -> None:
-    shared = np.frombuffer(mmap.mmap(job.memory, 0), job.fields)[job.rows]
-    factory, rules = pickle.loads(job.factory_and_rules)
+def _serve(job: Job, shared: np.ndarray, connection: Connection) -> None:
+    factory, rules = watched(pickle.loads)(job.factory_and_rules)
     seeds = shared["seed"][:: len(rules.roster.spec.teams)]
-    with contextlib.closing(ParallelBatch([factory() for _ in seeds], rules, owned=True)) as envs:
+    with contextlib.closing(ParallelBatch([watched(factory)() for _ in seeds], rules, owned=True)) as envs:
         while True:
             connection.send(None)
             request = connection.recv()
@@ -94,9 +94,10 @@ def _serve(job: Job, connection: Connection) -> None:
                 _write_moment(shared["final"], step.truncated, step.final)
 
 
-def _outlive_briefly(trainer: int) -> None:
-    """An environment that hangs never sees the connection end, so its whole process group is killed."""
+def _keep_pulse(trainer: int, pulse: np.ndarray) -> None:
+    """While the trainer lives. An environment that hangs never sees it end, so then its process group is killed."""
     while os.getppid() == trainer:
-        time.sleep(0.5)
+        pulse += 1
+        time.sleep(TICK)
     time.sleep(GRACE_SECONDS)
     os.killpg(0, signal.SIGKILL)

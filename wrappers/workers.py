@@ -4,7 +4,6 @@ import contextlib
 import copy
 import functools
 import io
-import math
 import mmap
 import os
 import pickle
@@ -17,7 +16,7 @@ import time
 from collections.abc import Callable
 from itertools import pairwise
 from multiprocessing import Pipe
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -46,6 +45,12 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callabl
     return functools.lru_cache(**parameters)(function)
 
 
+class _Worker(NamedTuple):
+    process: subprocess.Popen
+    connection: Any
+    pulse: np.ndarray  # in shared memory. While it beats, the worker can report a hang by itself
+
+
 class WorkerBatch:
     """An `EnvBatch` with the results of a `ParallelBatch`, whatever the number of workers."""
 
@@ -61,13 +66,11 @@ class WorkerBatch:
             ) from error
         self.size, self.spec, fields = size, rules.roster.spec, shared_fields(rules)
         each = len(self.spec.teams)
-        self._workers: list[tuple[subprocess.Popen, Any]] = []
+        self._workers: list[_Worker] = []
         workers = min(workers, self.size)
         self._firsts = [size * worker // workers for worker in range(workers + 1)]  # each worker's first environment
         bounds = pairwise(first * each for first in self._firsts)
-        # A worker reports its own hang. This is for one that can't, after all its environments have had their time.
-        timeout = timeout_here()
-        self._patience = timeout * math.ceil(size / workers) + 2 * GRACE_SECONDS if timeout else math.inf
+        self._timeout = timeout_here()
         # The file has no name, so nothing is left of it however the processes end.
         with tempfile.TemporaryFile() as file, contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
@@ -75,11 +78,11 @@ class WorkerBatch:
             file.flush()
             self._shared = np.frombuffer(mmap.mmap(file.fileno(), 0), fields)
             jobs = [
-                Job(pickled.getvalue(), file.fileno(), fields, slice(*rows), random.getrandbits(32), timeout)
+                Job(pickled.getvalue(), file.fileno(), fields, slice(*rows), random.getrandbits(32), self._timeout)
                 for rows in bounds
             ]
-            for _ in jobs:
-                self._start(file.fileno())
+            for job in jobs:
+                self._start(file.fileno(), self._shared["pulse"][job.rows])
             self._ask(jobs)
             on_failure.pop_all()
 
@@ -108,22 +111,22 @@ class WorkerBatch:
     def close(self) -> None:
         """Each worker closes its environments. Whatever is still running after that is killed."""
         workers, self._workers = self._workers, []
-        for _, connection in workers:
+        for _, connection, _ in workers:
             # Said outright, since a process forked from this one would keep the connection open.
             with connection, contextlib.suppress(ConnectionError):
                 connection.send("close")
         deadline = time.monotonic() + GRACE_SECONDS
         try:
-            for process, _ in workers:
+            for process, *_ in workers:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(deadline - time.monotonic())
         finally:
-            for process, _ in workers:
+            for process, *_ in workers:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
 
-    def _start(self, memory: int) -> None:
+    def _start(self, memory: int, pulse: np.ndarray) -> None:
         mine, theirs = Pipe()
         with theirs:
             # Its own session keeps Ctrl-C away, and lets one signal reach any game that it launches.
@@ -134,30 +137,32 @@ class WorkerBatch:
                 start_new_session=True,
                 env={"OMP_NUM_THREADS": "1", **os.environ},
             )
-        self._workers.append((process, mine))
+        self._workers.append(_Worker(process, mine, pulse))
 
     def _ask(self, requests: list[Any]) -> None:
-        for (_, connection), request in zip(self._workers, requests, strict=True):
+        for (_, connection, _), request in zip(self._workers, requests, strict=True):
             with contextlib.suppress(ConnectionError):  # a worker that has ended is reported below
                 connection.send(request)
-        for process, connection in self._workers:
-            failure = self._answer(process, connection)
+        for worker in self._workers:
+            failure = self._answer(*worker)
             if isinstance(failure, UsageError):
                 raise failure
             if failure is not None:
                 raise EnvError(f"an environment failed in its worker process:\n{failure}")
 
-    def _answer(self, process: subprocess.Popen, connection: Any) -> Any:
-        waited = 0.0
+    def _answer(self, process: subprocess.Popen, connection: Any, pulse: np.ndarray) -> Any:
+        silence, beat = 0.0, pulse[0]
         try:
             while not connection.poll(TICK):
                 if process.poll() is not None:
                     raise EOFError
-                if (waited := waited + TICK) > self._patience:
+                silence, beat = (silence + TICK) * (pulse[0] == beat), pulse[0]
+                if self._timeout and silence > self._timeout + 2 * GRACE_SECONDS:
                     process.send_signal(signal.SIGVTALRM)  # on which its watchdog prints its stack, and ends it
-                    raise hung(self._patience)
+                    raise hung(self._timeout)
             return connection.recv()
         except (EOFError, ConnectionError):
-            status = process.wait()
+            if (status := process.wait()) == -signal.SIGVTALRM:
+                raise hung(self._timeout) from None
             how = signal.strsignal(-status) if status < 0 else None
             raise EnvError(f"an environment's process ended with status {status}" + f" ({how})" * bool(how)) from None

@@ -1,13 +1,13 @@
 """The learning curves against steps and against seconds, as in the paper's Figure 3."""
 
-import io
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, PercentFormatter
+
+from pettingtimat.train.curve import as_png, style_axes
 
 from .methods import MASKABLE
 from .report import Entry, Results
@@ -28,18 +28,11 @@ def draw(every: Sequence[Results]) -> bytes:
             axes.axhline(results.scale.threshold, color="black", linewidth=0.6, linestyle=":")
             axes.set(xlabel=label, xlim=(0, None))
             axes.set_title(str(results.contest.recipe), parse_math=False, fontsize="medium")
-            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-            axes.grid(alpha=0.25)
-            axes.spines[["top", "right"]].set_visible(False)
+            style_axes(axes, is_share=results.scale.wins)
         row[0].set_ylabel("win rate" if results.scale.wins else "return")
-        if results.scale.wins:
-            row[0].set_ylim(-0.02, 1.02)
-            row[0].yaxis.set_major_formatter(PercentFormatter(1))
         lines |= {line.get_label(): line for line in row[0].get_legend_handles_labels()[0]}
     figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=4, frameon=False)
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=110)
-    return image.getvalue()
+    return as_png(figure)
 
 
 def _draw_method(axes: Axes, entry: Entry, scale: Scale, column: str) -> None:

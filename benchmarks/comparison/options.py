@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pettingtimat.cli.arguments import Parser, add_flags, read_config
+from pettingtimat.cli.arguments import Parser, add_flags, names_in, read_config, table_in
 from pettingtimat.settings import (
     DETERMINISTIC,
     EnvSettings,
@@ -21,6 +21,7 @@ from pettingtimat.wrappers.recipe import Recipe
 from pettingtimat.wrappers.toml_file import read_toml
 
 from .methods import METHODS, TITLES, Method, methods_named
+from .scores import SHARE_OF_THE_WAY, SPREAD_RETURN, WIN_RATE
 
 USUAL_ENV, USUAL_MINUTES, USUAL_SEEDS = "smacsim/5m_vs_6m", 1.25, 2
 _MOST_SEEDS = 1000
@@ -38,8 +39,8 @@ class Options(TeamSettings):
     )
     threshold: float | None = setting(
         None,
-        "the win rate, or else the return, to reach (default: 0.8; -15 on simple_spread; or else nine tenths of the "
-        "way from the worst start to the best end)",
+        f"the win rate, or else the return, to reach (default: {WIN_RATE}; {SPREAD_RETURN:g} on simple_spread; or else "
+        f"{SHARE_OF_THE_WAY} of the way from the worst start to the best end)",
         least=-float("inf"),
     )
     episodes: int = setting(256, "fresh episodes in each evaluation", 1)
@@ -61,11 +62,11 @@ def parse(argv: Sequence[str] | None, description: str | None) -> Request:
     flags = {name: value for name, value in vars(_parser(description).parse_args(argv)).items() if value is not None}
     given = _from_file(flags) if "config" in flags else {}
     given |= flags | {"env_arg": given.get("env_arg", []) + flags.get("env_arg", [])}
-    methods = methods_named(_texts(given, "methods") or list(TITLES))
+    methods = methods_named(names_in(given, "methods") or list(TITLES))
     for table in (name for name in _TABLES if name in given):  # an algorithm's comes before its methods'
         named = {method.name for method in methods_named([table])}
         methods = [method.changed(given[table]) if method.name in named else method for method in methods]
-    recipes = [Recipe.parse(name, given["env_arg"]) for name in dict.fromkeys(_texts(given, "env") or [USUAL_ENV])]
+    recipes = [Recipe.parse(name, given["env_arg"]) for name in dict.fromkeys(names_in(given, "env") or [USUAL_ENV])]
     usual = {} if "steps" in given else {"minutes": USUAL_MINUTES}
     return Request(recipes, methods, _seeds(given.get("seeds", USUAL_SEEDS)), Options.of(usual | Options.pick(given)))
 
@@ -91,19 +92,7 @@ def _from_file(flags: dict[str, Any]) -> dict[str, Any]:
     if path.is_file() and (misplaced := training & read_toml(path).keys()):
         raise UsageError(f"{path}: whose {min(misplaced)} is this? Put it under a method's table, such as [timat]")
     given = read_config(flags, keys, several_envs=True)
-    for name in given.keys() & _TABLES:
-        if not isinstance(given[name], dict):
-            raise UsageError(f"{path}: {name} is a table of settings, which begins with the line [{name}]")
-        given[name] = {key.replace("-", "_"): value for key, value in given[name].items()}
-    return given
-
-
-def _texts(given: dict[str, Any], name: str) -> list[str]:
-    values = given.get(name, [])
-    values = values if isinstance(values, list) else [values]
-    if not all(isinstance(value, str) for value in values):
-        raise UsageError(f"{name} is a name or a list of names, not {given[name]!r}")
-    return values
+    return given | {name: table_in(given, name) for name in given.keys() & _TABLES}
 
 
 def _seeds(given: Any) -> list[int]:

@@ -115,7 +115,7 @@ def _notes(results: Results) -> Iterator[str]:
             f"{first.cores} {'core' if first.cores == 1 else 'cores'}, {first.jobs} at a time. An evaluation is "
             f"{first.episodes} episodes with {mode} actions, and is not timed."
         )
-    if contest.recipe.name.lower().startswith("smacsim/"):
+    if contest.recipe.is_simulated:
         yield "These are the built-in simulator's results, not StarCraft II's."
     if contest.has_rivals:
         yield "Each method plays against itself, and the score is the first team's, so it doesn't rank the methods."

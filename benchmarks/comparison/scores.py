@@ -12,7 +12,7 @@ from .methods import family_name
 from .trial import Point
 
 Curve = Sequence[Point]
-_WIN_RATE, _SPREAD_RETURN, _SHARE_OF_THE_WAY = 0.8, -15.0, 0.9
+WIN_RATE, SPREAD_RETURN, SHARE_OF_THE_WAY = 0.8, -15.0, 0.9
 
 
 class Cost(NamedTuple):
@@ -56,12 +56,12 @@ def scale_of(
     """`curves` are each method's, one for each seed."""
     wins = any(point.win_rate is not None for seeds in curves.values() for curve in seeds for point in curve)
     if threshold is not None or wins:
-        return Scale(wins, _WIN_RATE if threshold is None else threshold)
+        return Scale(wins, WIN_RATE if threshold is None else threshold)
     if family_name(recipe).startswith("mpe/simple_spread") and not (recipe.args or summed):
-        return Scale(wins, _SPREAD_RETURN)
+        return Scale(wins, SPREAD_RETURN)
     start = min(median(curve[0].mean_return for curve in seeds) for seeds in curves.values())
     end = max(median(curve[-1].mean_return for curve in seeds) for seeds in curves.values())
-    return Scale(wins, end - (1 - _SHARE_OF_THE_WAY) * max(end - start, 0))
+    return Scale(wins, end - (1 - SHARE_OF_THE_WAY) * max(end - start, 0))
 
 
 def median_cost(costs: Sequence[Cost]) -> Cost:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from pettingtimat.loading import policy_file
 from pettingtimat.train.budget import Budget
 from pettingtimat.wrappers.driver import layers
 from pettingtimat.wrappers.names import is_import_path
-from pettingtimat.wrappers.recipe import Recipe
+from pettingtimat.wrappers.recipe import Recipe, folder_name
 from pettingtimat.wrappers.task import Task
 
 from .methods import Method
@@ -81,7 +80,7 @@ class Trial:
     @cached_property
     def folder(self) -> Path:
         """Any change of settings or code leads to another folder, so no result is taken for another's."""
-        env = re.sub(r"[^\w.-]+", "-", self.recipe.name)[-60:].strip("-.")
+        env = folder_name(self.recipe.name)
         return self.out / env / f"{self.method.name}-seed-{self.seed}-{_digest([self.description().encode()])}"
 
     def points(self) -> list[Point]:
@@ -103,7 +102,7 @@ def sources_of(task: Task, init: str | None) -> str:
     modules += [name.partition(":")[0]] * is_import_path(task.recipe.name)
     packages = {module.partition(".")[0] for module in modules} - {"pettingtimat", *_LIBRARIES}
     files = [file for package in sorted(packages) for file in _files_of(sys.modules[package])]
-    files += [Path(name.partition("/")[2])] * (task.simulated and name.lower().endswith(".toml"))
+    files += [task.recipe.scenario_file] if task.recipe.scenario_file else []
     files += [policy_file(init)] if init else []
     return _digest([_our_code(), *map(Path.read_bytes, files)])
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pettingtimat.cli.arguments import Parser, add_flags, read_config
+from pettingtimat.cli.arguments import Parser, add_flags, names_in, read_config, table_in
 from pettingtimat.settings import (
     DETERMINISTIC,
     CollectSettings,
@@ -83,16 +83,14 @@ def _suite(usual: dict[str, Any], given: dict[str, Any], family: str) -> Suite:
         make(name).close()  # a wrong name shouldn't wait for the teachers
     if both := {bare(name).lower() for name in sources} & {bare(name).lower() for name in unseen}:
         raise UsageError(f"{min(both)} is among the sources, so it is not unseen: give --unseen without it")
-    stages = {stage: _stage(stage, usual[stage], given.get(stage, {})) for stage in _STAGES}
+    stages = {stage: _stage(stage, usual[stage], given) for stage in _STAGES}
     if sorted(map(bare, sources)) != sorted(usual["sources"]):
         return Suite("Your own maps", sources, unseen, stages, None)
     return Suite(usual["title"], sources, unseen, stages, usual["published"])
 
 
-def _stage(stage: str, usual: dict[str, Any], given: Any) -> dict[str, Any]:
-    if not isinstance(given, dict):
-        raise UsageError(f"{stage} is a table of settings, which begins with the line [{stage}]")
-    chosen = usual | {name.replace("-", "_"): value for name, value in given.items()}
+def _stage(stage: str, usual: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    chosen = usual | table_in(given, stage)
     names = [name for kind in _STAGES[stage] for name in kind.names()] + ["steps"] * ("steps" in usual)
     if foreign := chosen.keys() - names:
         raise unknown(f"setting under [{stage}]", min(foreign), names)
@@ -106,11 +104,7 @@ def _stage(stage: str, usual: dict[str, Any], given: Any) -> dict[str, Any]:
 
 
 def _names(given: dict[str, Any], key: str) -> list[str]:
-    names = given.get(key, [])
-    names = [names] if isinstance(names, str) else names
-    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
-        raise UsageError(f"{key} is a name or a list of names, not {given[key]!r}")
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(names_in(given, key)))
 
 
 def bare(name: str) -> str:

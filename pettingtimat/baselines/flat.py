@@ -31,7 +31,7 @@ def action_codes(actions: Tensor, spec: TeamSpec) -> Tensor:
 
 
 def flat_inputs(frames: Frame, places: np.ndarray | slice, spec: TeamSpec, device: torch.device) -> Tensor:
-    """(R, N, input_size): the observation, the last action and the agent's number. The dead have only their number."""
+    """(B, N, input_size): the observation, the last action and the agent's number. The dead have only their number."""
     if frames.entities.shape[1:3] != (spec.agents, spec.entities):
         raise UsageError(f"MAT and MAPPO play only the {spec.agents} agents that they were built for: use TIMAT")
     on_device = partial(torch.as_tensor, device=device)

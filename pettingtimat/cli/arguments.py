@@ -1,13 +1,12 @@
 """Flags, made from the settings classes, and their merging with a `--config` file."""
 
 import argparse
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, Literal, NoReturn
+from typing import Any, NoReturn
 
 from ..settings import (
-    FINE_TUNING,
     SETTINGS_FILE,
     CollectSettings,
     EvalSettings,
@@ -18,59 +17,11 @@ from ..settings import (
     Settings,
     TeamSettings,
     kind_of,
-    setting,
 )
 from ..wrappers.errors import UsageError, unknown
 from ..wrappers.recipe import refuse_stored_code
 from ..wrappers.toml_file import read_toml
-
-
-@dataclass(frozen=True)
-class RunOptions(Settings):
-    out: str | None = setting(None, "the run's folder (default: a new one under runs/)")
-    resume: bool = setting(False, "go on from the checkpoint in --out, with the run's own settings")
-    algo: Literal["timat", "mat", "mappo"] = setting(
-        "timat", "the policy. To train, the baselines have their authors' settings in place of the defaults below"
-    )
-    init: str | None = setting(
-        None,
-        "start from this run folder, policy file or smac-base. To train, the defaults are then "
-        + ", ".join(f"{name} {value}" for name, value in FINE_TUNING.items()),
-    )
-    minutes: float | None = setting(None, "training time of the whole run; with --steps, the first to run out ends it")
-
-
-@dataclass(frozen=True)
-class TrainOptions(RunOptions):
-    steps: int = setting(1_000_000, "environment steps in the whole run; no limit with --minutes alone", 1)
-
-
-@dataclass(frozen=True)
-class PretrainOptions(RunOptions):
-    steps: int = setting(2_000, "gradient steps in the whole run; no limit with --minutes alone", 1)
-
-
-@dataclass(frozen=True)
-class EvalOptions(Settings):
-    json: bool = setting(False, "print the result as JSON")
-
-
-@dataclass(frozen=True)
-class WatchOptions(Settings):
-    gif: str = setting("watch.gif", "the file to write")
-    max_steps: int = setting(500, "the episode is cut off after this many steps", 1, 5000)
-
-
-@dataclass(frozen=True)
-class CollectOptions(Settings):
-    out: str | None = setting(None, "the dataset's file, such as 3m.h5")
-    resume: bool = setting(False, "keep the episodes that --out has, and add to them")
-
-
-@dataclass(frozen=True)
-class InfoOptions(EvalOptions):
-    map: str | None = setting(None, "as for pretrain")
-
+from .options import CollectOptions, EvalOptions, InfoOptions, PretrainOptions, TrainOptions, WatchOptions
 
 _POLICY = "policy", None, "a run folder, a .safetensors file or smac-base"
 _PLAYER = "policy", None, "a run folder, a .safetensors file, smac-base or random"
@@ -180,13 +131,23 @@ def read_config(flags: dict[str, Any], keys: Sequence[str], several_envs: bool =
         if key in ("env_arg", "files") and not _is_texts(value):
             raise UsageError(f'{path}: {key} is a list of text, as in {key} = ["...", "..."], not {value!r}')
     if path.name.lower() == SETTINGS_FILE and "env" not in flags:  # a run's own, and perhaps a stranger's
-        for name in as_list(options.get("env", [])):
+        for name in names_in(options, "env"):
             refuse_stored_code(name)
     return options
 
 
-def as_list(names: str | list[str]) -> list[str]:
+def names_in(options: Mapping[str, Any], key: str) -> list[str]:
+    """One name, or a list of them."""
+    names = options.get(key, [])
+    if not (isinstance(names, str) or _is_texts(names)):
+        raise UsageError(f"{key} is a name or a list of names, not {names!r}")
     return [names] if isinstance(names, str) else names
+
+
+def table_in(options: Mapping[str, Any], key: str) -> dict[str, Any]:
+    if not isinstance(table := options.get(key, {}), dict):
+        raise UsageError(f"{key} is a table of settings, which begins with the line [{key}]")
+    return {name.replace("-", "_"): value for name, value in table.items()}
 
 
 def _is_texts(value: Any) -> bool:

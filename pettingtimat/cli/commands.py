@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import time
 from collections.abc import Callable
 from dataclasses import asdict
@@ -23,9 +22,11 @@ from ..train.resuming import conflict
 from ..watch import record_gif
 from ..wrappers.errors import UsageError
 from ..wrappers.names import make
-from ..wrappers.recipe import Recipe, refuse_stored_code
+from ..wrappers.recipe import Recipe, folder_name, refuse_stored_code
 from ..wrappers.task import Task
-from .arguments import CollectOptions, EvalOptions, PretrainOptions, RunOptions, TrainOptions, WatchOptions, as_list
+from ..wrappers.watchdog import watching
+from .arguments import names_in
+from .options import CollectOptions, EvalOptions, PretrainOptions, RunOptions, TrainOptions, WatchOptions
 
 Options = dict[str, Any]
 _PADDING = ("max_allies", "max_enemies")
@@ -36,7 +37,8 @@ def run_train(given: Options) -> None:
     saved = _saved(given)
     recipes, options = _recipes(given, saved), saved | given
     run = TrainOptions.of(TrainOptions.pick(options))
-    tasks, out = [Task.from_recipe(recipe) for recipe in recipes], run.out or _new_folder(recipes[0].name)
+    with watching(HappoSettings.of(HappoSettings.pick(options)).env_timeout):  # a resumed run's own
+        tasks, out = [Task.from_recipe(recipe) for recipe in recipes], run.out or _new_folder(recipes[0].name)
     policy = _policy(run, options, lambda kind, **settings: kind(tasks, **settings))
     trainer = HAPPO(policy, tasks, out=out, resume=run.resume, **HappoSettings.pick(options))
     last = trainer.learn(**_limits(run.steps, options)).metrics[-1:]
@@ -125,8 +127,8 @@ def _limits(usual_steps: int, options: Options) -> Options:
 
 def _recipes(given: Options, saved: Options) -> list[Recipe]:
     """The environments that the user names, or else those of the resumed run."""
-    known = [Recipe.parse(name, saved.get("env_arg", [])) for name in as_list(saved.get("env", []))]
-    if names := as_list(given.get("env", [])):
+    known = [Recipe.parse(name, saved.get("env_arg", [])) for name in names_in(saved, "env")]
+    if names := names_in(given, "env"):
         return [_recipe(given | {"env": name}, each) for name, each in zip_longest(names, known[: len(names)])]
     return [_recipe(given, each) for each in known] or [_recipe(given, None)]
 
@@ -174,8 +176,7 @@ def _report(text: str) -> None:
 
 
 def _new_folder(name: str) -> str:
-    stem = re.sub(r"[^\w.-]+", "-", name).strip("-.")
-    return f"runs/{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+    return f"runs/{folder_name(name)}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
 
 
 def _figures(mean_return: float | None, win_rate: float | None) -> str:

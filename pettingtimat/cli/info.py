@@ -21,7 +21,7 @@ from ..wrappers.errors import MALFORMED, UsageError
 from ..wrappers.origin import Origin
 from ..wrappers.roster import Roster
 from ..wrappers.spaces.as_json import rebuild_roster
-from .arguments import InfoOptions
+from .options import InfoOptions
 
 Facts = dict[str, Any]
 

@@ -140,4 +140,5 @@ def _name(player: Any, chosen: CollectSettings) -> str:
         raise UsageError(
             f"the player is a policy, its path, {RANDOM!r}, an SB3 model or a callable, not a {type(player).__name__}"
         )
+    name += f", at most {chosen.max_steps} steps" * (chosen.max_steps != CollectSettings.max_steps)
     return name + f", noise {chosen.noise:g}" * bool(chosen.noise) + ", summed rewards" * (chosen.team_reward == "sum")

@@ -14,6 +14,7 @@ from ..wrappers.contract import EnvBatch, TeamSpec, View
 from ..wrappers.driver import Turn
 from ..wrappers.errors import UsageError
 from ..wrappers.parallel import Table
+from ..wrappers.spaces.actions import random_actions
 from ..wrappers.spaces.agent import MISFIT
 
 Decide = Callable[[Turn, bool], Mapping[Hashable, Any]]  # is also told whether the episode has just begun
@@ -39,9 +40,7 @@ class Player:
         return self._at_random(view)
 
     def _at_random(self, view: View[np.ndarray]) -> np.ndarray:
-        legal = view.action_mask.reshape(*view.alive.shape, self.spec.features.choices, -1)
-        controls = self.rng.logistic(size=view.control_mask.shape) / 2 * view.control_mask  # uniform within bounds
-        return np.concatenate([(self.rng.random(legal.shape) + legal).argmax(3), controls], 2, dtype=np.float32)
+        return random_actions(view, self.spec.features.choices, self.rng)
 
 
 class PolicyPlayer(Player):
@@ -73,7 +72,7 @@ class DictPlayer(Player):
     def _choose(self, view: View[np.ndarray]) -> np.ndarray:
         table, features = self.table, self.spec.features
         given = self.decide(table.turn, table.driver.steps == 0)
-        actions = np.zeros((*view.alive.shape, features.choices + features.controls), np.float32)
+        actions = np.zeros((*view.alive.shape, features.action_size), np.float32)
         for agent in table.turn.seen:
             if not isinstance(given, Mapping) or agent not in given:
                 raise UsageError(f"the player gave no action for {agent!r}: return a dict with one for each agent")

@@ -131,12 +131,12 @@ def starts_of(episode: np.ndarray) -> np.ndarray:
     return np.diff(episode, prepend=-1) != 0
 
 
-def in_spans(lengths: np.ndarray, step_bytes: float, least: int = 1) -> list[range]:
-    """The episodes of these `lengths` in blocks, each of at `least` so many."""
+def in_spans(lengths: np.ndarray, step_bytes: float, multiple: int = 1) -> list[range]:
+    """The episodes of these `lengths` in blocks, each but the last of a `multiple` of so many."""
     spans, first, steps = [], 0, 0
     for number, length in enumerate(lengths.tolist(), 1):
         steps += length
-        if (steps * step_bytes >= BLOCK_BYTES and (number - first) % least == 0) or number == len(lengths):
+        if (steps * step_bytes >= BLOCK_BYTES and (number - first) % multiple == 0) or number == len(lengths):
             spans.append(range(first, number))
             first, steps = number, 0
     return spans

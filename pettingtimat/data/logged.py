@@ -8,11 +8,8 @@ from gymnasium import spaces
 
 from ..wrappers.contract import View
 from ..wrappers.errors import UsageError
-from ..wrappers.limits import MAX_AGENTS, refuse_over
-from ..wrappers.origin import Origin
 from ..wrappers.roster import Roster
 from ..wrappers.spaces.agent import MISFIT, AgentSpaces
-from .dataset import Arrays, Dataset, Log
 from .episodes import Episodes, refuse
 
 
@@ -27,7 +24,7 @@ def logged_episodes(
 ) -> Episodes:
     """`seen` and `actions` may be dicts of arrays. Whatever an agent has while it is not `present` is never read."""
     features, view = roster.spec.features, roster.spec.blank(len(episode))
-    played = np.zeros((*view.alive.shape, features.choices + features.controls), np.float32)
+    played = np.zeros((*view.alive.shape, features.action_size), np.float32)
     for slot, member in zip(range(present.shape[1]), roster.members.values(), strict=False):
         steps, outside = np.flatnonzero(present[:, slot]), np.zeros(len(episode), bool)
         try:
@@ -68,27 +65,3 @@ def _write(
 
 def _at(arrays: Any, place: Any) -> Any:
     return {key: _at(part, place) for key, part in arrays.items()} if isinstance(arrays, Mapping) else arrays[place]
-
-
-def as_plain(log: Log, sample: Arrays) -> Dataset:
-    """A log that is not SMAC's. Continuous actions are taken to lie in [-1, 1], as MAMuJoCo's do."""
-    action: spaces.Space
-    if sample.masks is not None:
-        action = spaces.Discrete(sample.masks.shape[-1])
-    elif sample.actions.dtype.kind == "f":
-        action = spaces.Box(-1, 1, sample.actions.shape[2:] or (1,), np.float32)
-    else:
-        action = spaces.Discrete(1 + max(int(log.read(block).actions.max(initial=0)) for block in log.index.blocks))
-    refuse_over(MAX_AGENTS, sample.observations.shape[1], f"agents in {log.path}")
-    widths = [np.count_nonzero(~np.isneginf(seen)) for seen in sample.observations[0]]  # OG-MARL pads with -inf
-    each = (AgentSpaces(spaces.Box(-np.inf, np.inf, (width,), np.float32), action) for width in widths)
-    roster = Roster({f"agent_{slot}": member for slot, member in enumerate(each)})
-
-    def read(block: range) -> Episodes:
-        seen, actions, masks = log.read(block)
-        everyone = np.ones(seen.shape[:2], bool)
-        return logged_episodes(roster, seen, actions, masks, everyone, log.index.numbers(block), log.path)
-
-    # As in 2halfcheetah.vlt/Good, the folder above names the task.
-    origin = Origin(log.path.resolve().parent.name, guessed_bounds=isinstance(action, spaces.Box))
-    return Dataset(log.path, log.format, roster, origin, None, log.index, read)

@@ -15,7 +15,7 @@ from ..wrappers.smac.maps import find_scenario
 from . import madiff, vault
 from .battles import as_battles, recorded_map
 from .dataset import Arrays, Dataset, Index, Log
-from .logged import as_plain
+from .plain import as_plain
 from .pymarl import open_pymarl
 from .store import is_store, open_store
 from .writer import SUFFIXES, parts_of

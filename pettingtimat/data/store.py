@@ -33,6 +33,7 @@ def describe(roster: Roster, origin: Origin, recipe: Recipe | None, player: str 
         {
             "format": FORMAT_VERSION,
             "env": recipe and recipe.as_json(),
+            "scenario": recipe and recipe.scenario_digest(),
             "origin": origin._asdict(),
             "player": player,
             "roster": describe_roster(roster),
@@ -119,7 +120,7 @@ def open_store(path: Path) -> Dataset:
 def _is_shaped(block: Episodes, spec: TeamSpec) -> bool:
     """The kernels that read them check no bounds."""
     view = replace(spec, teams=(0,)).blank(0)
-    actions = np.zeros((0, spec.agents, spec.features.choices + spec.features.controls))
+    actions = np.zeros((0, spec.agents, spec.features.action_size))
     usual, rows = Episodes.of(view, actions, np.zeros(0, np.int64)).arrays(), np.count_nonzero(block.seen.entity_mask)
     return all(
         (array.dtype, array.shape)

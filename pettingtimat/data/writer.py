@@ -6,9 +6,8 @@ and at the end these are copied into one file, which takes the name at a stroke.
 
 import io
 import json
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -39,7 +38,7 @@ class Writer:
     def take_over(self, file: Path) -> None:
         """Keep the blocks of an earlier collection."""
         theirs, ours = read_description(file) if is_store(file) else {}, json.loads(self.description)
-        for key in ("origin", "player", "features"):
+        for key in ("origin", "scenario", "player", "features"):
             if theirs.get(key) != ours[key]:
                 raise UsageError(f"{file} has {key} {theirs.get(key)}, not {ours[key]}: collect into another file")
         # A roster that was found by playing is a sample, which need not be the same twice.
@@ -89,21 +88,16 @@ def writing(path: Path, description: str, *, resume: bool = False, whole: bool =
     """After a failure, what was added is kept, unless it must be written `whole`. Nothing is ever replaced unasked."""
     if path.suffix.lower() not in SUFFIXES or path.is_dir():
         raise UsageError(f"{path} is not the name of a dataset: give a file that ends in .h5")
-    parts = parts_of(path)
-    with locked(parts / _LOCK_FILE, UsageError(f"another process is writing {path}: choose another file")):
+    parts, taken = parts_of(path), UsageError(f"another process is writing {path}: choose another file")
+    with ExitStack() as afterwards, locked(parts / _LOCK_FILE, taken):
+        afterwards.callback(_remove_if_empty, parts)  # once the lock is closed: NFS keeps a folder with an open file
         clear_partials(path)
         writer, earlier = Writer(path, description), [path] * path.exists() + sorted(parts.glob("[0-9]*.h5"))
-        try:
-            if earlier and not resume:
-                advice = "remove it" if whole else "add --resume to go on with it"
-                raise UsageError(f"{path if path.exists() else parts} holds episodes: {advice}, or choose another file")
-            for file in earlier:
-                writer.take_over(file)
-        except UsageError:
-            with suppress(OSError):
-                (parts / _LOCK_FILE).unlink()
-                parts.rmdir()
-            raise
+        if earlier and not resume:
+            advice = "remove it" if whole else "add --resume to go on with it"
+            raise UsageError(f"{path if path.exists() else parts} holds episodes: {advice}, or choose another file")
+        for file in earlier:
+            writer.take_over(file)
         try:
             yield writer
         except BaseException as error:
@@ -114,4 +108,11 @@ def writing(path: Path, description: str, *, resume: bool = False, whole: bool =
             raise
         finally:
             writer.join()
-            shutil.rmtree(parts)
+            for file in [*parts.glob("[0-9]*.h5"), *parts.glob(".*.partial")]:
+                file.unlink()
+
+
+def _remove_if_empty(parts: Path) -> None:
+    with suppress(OSError):
+        (parts / _LOCK_FILE).unlink()
+        parts.rmdir()

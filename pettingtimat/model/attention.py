@@ -25,7 +25,7 @@ class Reach(NamedTuple):
 def attend(
     queries: Tensor, keys: Tensor, values: Tensor, reach: Reach, heads: int, bias: Tensor | None = None
 ) -> Tensor:
-    """(L, heads Q) queries meet the first Q features of the keys; (any, V) values -> (L, heads V).
+    """(L, heads width) queries meet the first `width` features of the keys. Each head gives a mix of the values.
 
     `bias` (longest, heads) is added to the scores, by lag. Seeing nothing gives zeros.
     """

@@ -55,7 +55,7 @@ class CriticBlock(nn.Module):
 
 @kernel
 def _filled(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The places of the (B, R, H) `rows` that are not all zeros, and the bounds of each B's among them."""
+    """The places of the (B, units, row) `rows` that are not all zeros, and the bounds of each B's among them."""
     picks, bounds, count = np.empty(len(rows) * rows.shape[1], np.int64), np.zeros(len(rows) + 1, np.int64), 0
     for team, row in np.ndindex(rows.shape[:2]):
         for column in range(rows.shape[2]):

@@ -18,7 +18,7 @@ class Trail(NamedTuple):
 
     @classmethod
     def fresh(cls, team: tuple[int, ...], features: Features, memory: int = 0) -> "Trail":
-        actions = np.zeros((*team, features.choices + features.controls), np.float32)
+        actions = np.zeros((*team, features.action_size), np.float32)
         return cls(np.zeros(team, np.int64), actions, np.full(team, -1), np.zeros((*team, memory), np.float32))
 
 

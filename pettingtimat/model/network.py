@@ -69,7 +69,7 @@ class Network(nn.Module):
         """(B, N, K + C) actions and, if `scored`, their (B, N) log-probabilities."""
         raise NotImplementedError
 
-    def new_cache(self, rows: int, agents: int, old: Any = None) -> Any:
+    def new_cache(self, rows: int, agents: int, old: Any) -> Any:
         """What an actor keeps for `perceive`, which depends on the weights; with all that an `old`, smaller one has."""
 
     def refresh(self, cache: Any, frames: Frame, latest: np.ndarray) -> None:

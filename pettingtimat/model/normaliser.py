@@ -28,7 +28,7 @@ class Normaliser(nn.Module):
         self.register_buffer("scale", torch.stack([torch.zeros(features), torch.ones(features)]))
 
     def update(self, samples: np.ndarray) -> None:
-        """Take in (K, features) samples, and those of the other ranks."""
+        """Take in (any, features) samples, and those of the other ranks."""
         number, *moments = ranks.moments(samples)
         if not number:
             return

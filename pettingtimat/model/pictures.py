@@ -32,7 +32,7 @@ class PictureEncoder(nn.Module):
         )
 
     def forward(self, pictures: np.ndarray) -> Tensor:
-        """(K, height, width, channels) -> (K, D). A large batch is computed again for its gradient, not kept."""
+        """(L, height, width, channels) -> (L, D). A large batch is computed again for its gradient, not kept."""
         size = max(_CHUNK_VALUES // math.prod(pictures.shape[1:]), 1)
         chunks = np.split(pictures, range(size, len(pictures), size))
         if len(chunks) == 1 or not torch.is_grad_enabled():
@@ -40,7 +40,7 @@ class PictureEncoder(nn.Module):
         return torch.cat([checkpoint(self._encode, chunk, use_reentrant=False) for chunk in chunks])
 
     def update_scale(self, pictures: np.ndarray, present: np.ndarray) -> None:
-        """From an even sample of those (K, height, width, channels) `pictures` that are `present` (K,)."""
+        """From an even sample of those (L, height, width, channels) `pictures` that are `present` (L,)."""
         self.scale.update(pictures[even_sample(present, _SCALE_SAMPLE)].reshape(-1, pictures.shape[-1]))
 
     def _encode(self, pictures: np.ndarray) -> Tensor:

@@ -98,7 +98,7 @@ class TimatNetwork(Network):
         log_probs.put(lineup.spots, drawn_from.log_prob(chosen).numpy(force=True))
         return actions, log_probs
 
-    def new_cache(self, rows: int, agents: int, old: History | None = None) -> History:
+    def new_cache(self, rows: int, agents: int, old: History | None) -> History:
         shape = rows, agents, self.settings.context, self.settings.width
         return History(shape, self.device, old)
 

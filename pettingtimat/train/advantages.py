@@ -4,15 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..settings import GAMMAS, LAMBDAS
+
 
 def usual_gamma(time_limit: int | None) -> float:
     """Look about half an episode ahead: what lies past a time limit is never earned, and is hard to estimate."""
-    return min(max(1 - 2 / time_limit, 0.9), 0.99) if time_limit else 0.99
+    return _within(GAMMAS, 2, time_limit)
 
 
 def usual_lambda(time_limit: int | None) -> float:
     """Trust the critic beyond a twelfth of an episode: it soon learns a short horizon, and rewards only add noise."""
-    return min(max(1 - 12 / time_limit, 0.5), 0.8) if time_limit else 0.8
+    return _within(LAMBDAS, 12, time_limit)
+
+
+def _within(bounds: tuple[float, float], horizons: int, time_limit: int | None) -> float:
+    return min(max(1 - horizons / time_limit, bounds[0]), bounds[1]) if time_limit else bounds[1]
 
 
 class Outcomes(NamedTuple):

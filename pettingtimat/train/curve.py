@@ -4,6 +4,7 @@ import io
 from collections.abc import Mapping
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
@@ -25,12 +26,20 @@ def draw_curve(series: Mapping[str, np.ndarray], title: str) -> bytes:
                 axes.plot(*points, "o-" if prefix else "-", label=label, linewidth=1.2, markersize=4)
                 axes.legend(frameon=False)
         axes.set(xlabel="steps", ylabel=_PANELS[name])
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
-        if name in ("win_rate", "accuracy"):
-            axes.set_ylim(-0.02, 1.02)
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
+        style_axes(axes, is_share=name in ("win_rate", "accuracy"))
+    return as_png(figure)
+
+
+def style_axes(axes: Axes, is_share: bool) -> None:
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+    if is_share:
+        axes.set_ylim(-0.02, 1.02)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def as_png(figure: Figure) -> bytes:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=110)
     return image.getvalue()

@@ -38,7 +38,8 @@ def evaluate(
     """Play exactly `episodes` episodes. `settings` are those of `EvalSettings`."""
     policy = as_policy(policy)
     chosen = EvalSettings.of({"episodes": episodes, "team_reward": policy.team_reward, **settings})
-    task = policy.fitted(env, chosen.teams)
+    with watching(chosen.env_timeout):
+        task = policy.fitted(env, chosen.teams)
     rules: dict[str, Any] = {"sum_rewards": chosen.team_reward == "sum", "max_steps": chosen.max_steps}
 
     def play(player: Player) -> None:

@@ -38,6 +38,8 @@ class RunFolder:
         # A run of ours that ended before its first checkpoint has nothing to keep.
         if not found or ((path / _LOCK_FILE).exists() and found.isdisjoint(_WEIGHTS)):
             return
+        if found.isdisjoint(_WEIGHTS):
+            raise UsageError(f"a run would replace {path / min(found)}: move that away, or choose another --out")
         if not resume:
             raise UsageError(f"{path} already holds a run: add --resume to go on with it, or choose another --out")
         # The best policy may come before the first checkpoint, but the last one never does.

@@ -1,8 +1,6 @@
 """Online TIMAT: HAPPO on one shared network."""
 
-import json
 import time
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from os import PathLike
@@ -18,11 +16,19 @@ from ..interrupts import uninterrupted
 from ..loading import as_policy
 from ..policy import Policy
 from ..seeds import derive_one, seeded_weights
-from ..settings import AIMING, ALGORITHMS, FINE_TUNING, SEVERAL_ENVS, WARMUP_STEPS, EnvSettings, HappoSettings
+from ..settings import (
+    AIMING,
+    ALGORITHMS,
+    EVAL_EPISODES,
+    FINE_TUNING,
+    SEVERAL_ENVS,
+    WARMUP_STEPS,
+    EnvSettings,
+    HappoSettings,
+)
 from ..wrappers.tally import return_columns
 from ..wrappers.task import Envs, Task, with_one_state
-from ..wrappers.toml_file import read_toml
-from ..wrappers.watchdog import watching
+from ..wrappers.watchdog import timeout_here, watching
 from .course import Course, combined, next_up
 from .cpu import one_torch_thread, side_by_side
 from .evaluate import evaluate
@@ -37,7 +43,7 @@ _COLUMNS = (
 )  # fmt: skip
 _SLOWER, _FASTER, _SLOWEST = 0.7, 1.1, 0.01
 _EXPLORING_STEPS = 100_000  # after these, kind_entropy has halved, however long the run
-_EVAL_EPISODES, _EVAL_SHARE = 64, 0.2
+_EVAL_SHARE = 0.2
 
 
 class _Turn(NamedTuple):
@@ -69,7 +75,10 @@ class HAPPO:
         **settings: Any,
     ) -> None:
         self.policy = policy = as_policy(policy)
-        tasks = with_one_state(policy.tasks_of(env))
+        with watching(EnvSettings(env_timeout=settings.get("env_timeout", timeout_here())).env_timeout):
+            tasks = with_one_state(policy.tasks_of(env))
+            for task in tasks:
+                task.findings()  # the survey
         teams = settings.pop("teams", None)
         if teams is not None or policy.teams:  # otherwise, a resumed run's own
             settings["teams"] = policy.teams if teams is None else teams
@@ -77,8 +86,6 @@ class HAPPO:
         self.run = Run(policy, HappoSettings, usual, settings, _subject(tasks), out, resume, progress, callback)
         self.settings = self.run.settings
         for task in tasks:
-            with watching(self.settings.env_timeout):
-                task.findings()
             task.split(self.settings.teams).refuse_rivals()
         policy.take_up([task.split(self.settings.teams) for task in tasks], self.settings.seed)
         tasks = [policy.fitted(task, self.settings.teams) for task in tasks]
@@ -89,7 +96,8 @@ class HAPPO:
             policy.add_critic(tasks[0].state.sizes)
         other_teams = return_columns(max(len(task.roster.team_names()) for task in tasks))[1:]
         own_figures = [name for course in self.courses for name in course.columns] * (len(tasks) > 1)
-        self.run.prepare((*_COLUMNS, *other_teams, *own_figures), _title(tasks), tasks, _contents(tasks))
+        scenarios = [task.recipe.scenario_digest() for task in tasks if task.recipe and task.recipe.scenario_file]
+        self.run.prepare((*_COLUMNS, *other_teams, *own_figures), _title(tasks), tasks, {"scenarios": scenarios})
 
     @property
     def metrics(self) -> list[Row]:
@@ -218,8 +226,8 @@ class HAPPO:
         length = min(fmean(course.lengths or [settings.max_steps]), settings.max_steps)
         all_steps = (run.step - run.budget.first_step) / (1 - run.share_left)
         affordable = round(_EVAL_SHARE * all_steps / settings.evals / length / len(self.courses))
-        episodes = settings.eval_episodes or min(max(affordable, 1), _EVAL_EPISODES)
-        shared = {name: getattr(settings, name) for name in EnvSettings.names()}
+        episodes = settings.eval_episodes or min(max(affordable, 1), EVAL_EPISODES)
+        shared = {name: getattr(settings, name) for name in (*EnvSettings.names(), "threads")}
         seed = derive_one(course.seed, "evaluation", run.step)
         result = evaluate(self.policy, course.task, episodes, seed=seed, **shared)
         return {"eval_episodes": episodes, "eval_mean_return": result.mean_return, "eval_win_rate": result.win_rate}
@@ -232,13 +240,6 @@ def _subject(tasks: Sequence[Task]) -> dict[str, Any]:
         return {}
     names = [recipe.name for recipe in recipes]
     return {"env": names if len(names) > 1 else names[0], "env_arg": recipes[0].written_args()}
-
-
-def _contents(tasks: Sequence[Task]) -> dict[str, Any]:
-    """Of the scenario files, however they are laid out or saved."""
-    files = [task.recipe.scenario_file for task in tasks if task.recipe]
-    texts = (json.dumps(read_toml(file), sort_keys=True) for file in files if file)
-    return {"scenarios": [zlib.crc32(text.lower().encode()) for text in texts]}
 
 
 def _title(tasks: Sequence[Task]) -> str:

@@ -32,9 +32,7 @@ class Rollout:
     Each array is made once, and has one step more than is played: a blank one, which pads a short stretch.
     """
 
-    def __init__(
-        self, network: Network, envs: EnvBatch, batch: int, seed: int, start: int = 0, threads: int = 1
-    ) -> None:
+    def __init__(self, network: Network, envs: EnvBatch, batch: int, seed: int, start: int, threads: int) -> None:
         mine = slice(ranks.rank() * envs.size, (ranks.rank() + 1) * envs.size)
         seeds = [derive(seed, purpose, start, mine.stop)[mine] for purpose in ("train", "actions")]
         self.network, self.crew = network, Crew(network, envs, np.stack(seeds), threads)

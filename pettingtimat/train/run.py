@@ -63,7 +63,8 @@ class Run(Generic[Chosen]):
         if self.settings.tensorboard:
             check_tensorboard(out)
         self._keeper.identify({**subject, "algo": policy.algo, **asdict(policy.settings)}, asdict(self.settings))
-        self.step, self.seconds, self._has_learned = 0, 0.0, False
+        self.step, self.seconds = 0, 0.0
+        self._budget_start: tuple[int, float] | None = 0, 0.0  # None once a resumed run has caught up with its calls
         self.pace = 1.0  # the share of the scheduled learning rate that is used
 
     def prepare(
@@ -91,8 +92,7 @@ class Run(Generic[Chosen]):
     def within(self, steps: int | None, minutes: float | None) -> Iterator[None]:
         """Around all of a call of `learn`, which has this budget."""
         self.seconds = ranks.from_first(lambda: self.seconds)
-        first = (self.step, self.seconds) if self._has_learned else (0, 0.0)  # a resumed run's count toward it
-        self.budget = Budget.of(steps, minutes, *first)
+        self.budget = Budget.of(steps, minutes, *self._budget_start or (self.step, self.seconds))
         if len(set(ranks.gathered(self.budget))) > 1:
             raise UsageError("the ranks were given different steps or minutes: start them all with one command")
         with stoppable(), own_streams(self.settings.seed, f"rank {ranks.rank()}", self.step):
@@ -103,7 +103,7 @@ class Run(Generic[Chosen]):
         """Around a trainer's loop, which goes on while `unfinished`. It saves however that ends."""
         if set(self.policy.parameters()) != set(self.optimiser.parameters):
             raise UsageError("the policy's blocks have changed since this trainer was made: make the trainer last")
-        self.policy.loaded_from, self._has_learned = None, True
+        self.policy.loaded_from, self._budget_start = None, None if self.share_left else self._budget_end()
         self.policy.trained_on = list(dict.fromkeys([*self.policy.trained_on, *self._origins]))
         keep_freed_memory()
         if ranks.count() > 1:
@@ -189,6 +189,11 @@ class Run(Generic[Chosen]):
     @property
     def _standing(self) -> Standing:
         return Standing(self.step, self.seconds, self.pace)
+
+    def _budget_end(self) -> tuple[int, float] | None:
+        """Where this call ended when it was first made, so that a requeued script's next call counts from there."""
+        marks = ((int(row["step"] or 0), row["seconds"] or 0.0) for row in self.metrics)
+        return next((mark for mark in marks if self.budget.share_spent(*mark) == 1), None)
 
     def _share_done(self) -> float:
         return self.budget.share_spent(self.step, self.seconds)

@@ -126,7 +126,7 @@ class UniformEnv(ParallelEnv):
             scores, controls = np.arange(self._legal.shape[-1]) == given[..., None], given[:, :0]
         choices = np.where(self._legal, scores, -np.inf).argmax(-1)
         spec = self._roster.spec
-        joint = np.zeros((len(spec.teams), spec.agents, self._choices + self._controls))
+        joint = np.zeros((len(spec.teams), spec.agents, spec.features.action_size))
         joint[self._places] = np.concatenate([choices, controls], 1)
         return joint
 

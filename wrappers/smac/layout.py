@@ -1,4 +1,4 @@
-"""Where each number stands in SMAC's flat observation and state, under its default options."""
+"""SMAC under its default options: its constants, and where each number stands in its flat observation and state."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,8 @@ from .units import UnitType
 
 NO_OP, STOP, FIRST_MOVE, FIRST_TARGET = 0, 1, 2, 6
 MOVES = ((0, 1), (0, -1), (1, 0), (-1, 0))  # north, south, east, west
+LOOPS_PER_STEP, MOVE_CELLS = 8, 2
+KILL_REWARD, WIN_REWARD, FULL_RETURN = 10.0, 200.0, 20.0
 SIGHT, REACH = 9.0, 6.0
 MAP_SIZE, PLAYABLE, BORDER = 32, 28, 2
 RELATIVE = 4  # a seen unit's block opens with [flag, distance, dx, dy]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import UsageError, unknown
+from .layout import FULL_RETURN, KILL_REWARD, LOOPS_PER_STEP, MOVE_CELLS, WIN_REWARD
 
 # These change the flat vectors, or who acts; only SMAC's defaults are read.
 _LAYOUT = {
@@ -21,17 +22,17 @@ _LAYOUT = {
 }
 # The game takes any value; the simulator plays SMAC's defaults.
 _RULES = {
-    "step_mul": 8,
-    "move_amount": 2,
+    "step_mul": LOOPS_PER_STEP,
+    "move_amount": MOVE_CELLS,
     "difficulty": "7",
     "reward_sparse": False,
     "reward_only_positive": True,
-    "reward_death_value": 10,
-    "reward_win": 200,
+    "reward_death_value": KILL_REWARD,
+    "reward_win": WIN_REWARD,
     "reward_defeat": 0,
     "reward_negative_scale": 0.5,
     "reward_scale": True,
-    "reward_scale_rate": 20,
+    "reward_scale_rate": FULL_RETURN,
 }
 _DIFFICULTIES = tuple("123456789A")
 _NO_EFFECT_ON_PLAY = ("game_version", "replay_dir", "replay_prefix", "window_size_x", "window_size_y", "debug")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from ..contract import View
 from ..errors import UsageError
 from ..limits import MAX_OPTIONS
 from .leaves import Leaf, at, leaves, nested
@@ -67,7 +68,7 @@ class Actions:
     def random(self, mask: Any, rng: np.random.Generator) -> Any:
         """A legal action, drawn uniformly where the space is bounded."""
         legal = self.legal(mask)
-        return self.read((rng.random(legal.shape) + legal).argmax(1), rng.logistic(size=self.controls) / 2)
+        return self.read(random_choices(legal, rng), _random_controls(self.controls, rng))
 
     def _values(self, choices: np.ndarray, controls: np.ndarray) -> Iterator[Any]:
         for (path, leaf), counts in zip(self._leaves, self._counts, strict=True):
@@ -101,6 +102,23 @@ class Actions:
         if given.size == len(counts) * counts.max():
             return given.reshape(len(counts), -1)[np.arange(counts.max()) < counts[:, None]]
         raise ValueError(f"the action mask has {given.size} values, and {leaf} takes {counts.sum()}")
+
+
+def random_choices(legal: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Along the last axis."""
+    return (rng.random(legal.shape) + legal).argmax(-1)
+
+
+def random_actions(view: View[np.ndarray], choices: int, rng: np.random.Generator) -> np.ndarray:
+    """(B, N, K + C) legal ones."""
+    controls = _random_controls(view.control_mask.shape, rng) * view.control_mask
+    chosen = random_choices(view.action_mask.reshape(*view.alive.shape, choices, -1), rng)
+    return np.concatenate([chosen, controls], 2, dtype=np.float32)
+
+
+def _random_controls(shape: int | tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """After a tanh, they are uniform."""
+    return rng.logistic(size=shape) / 2
 
 
 def _option_counts(leaf: Leaf) -> np.ndarray:

@@ -26,7 +26,6 @@ class StateSpace:
     def blank(self, batch: int) -> State[np.ndarray]:
         return self.sizes.blank(batch, self.rows, np.uint8 if self.inputs.in_bytes else np.float32)
 
-    @watched
     def write(self, state: State[np.ndarray], rows: slice, env: Any) -> None:
         """Fill the `rows` that one environment has in a blank state."""
         if self.space is None:

@@ -23,7 +23,7 @@ class SimBatch:
     ) -> None:
         self.form, self.spec, self.size, self.sum_rewards = form, form.spec, size, sum_rewards
         self.threads: int | None = None  # by default all
-        # Only evaluation has `max_steps`, and it reads no final observation.
+        # Training has no `max_steps`, and nothing else reads a final observation.
         self.scenario = replace(scenario, limit=min(scenario.limit, max_steps or scenario.limit))
 
     def reset(self, seeds: np.ndarray) -> Moment:

@@ -3,14 +3,13 @@
 import numpy as np
 
 from ...jit import helper
-from ..layout import FIRST_MOVE, FIRST_TARGET, MOVES, NO_OP
+from ..layout import FIRST_MOVE, FIRST_TARGET, MOVE_CELLS, MOVES, NO_OP
 from .combat import can_affect, fire, heal, reload
 from .movement import gap, turn_to, walk
 from .records import IDLE, MOVE, NOBODY, Record
 from .targeting import acquire_target
 from .terrain import Terrain, can_step, cell_at
 
-_MOVE_CELLS = 2
 _MELEE_RANGE = 0.5
 
 
@@ -33,7 +32,7 @@ def give_order(units: np.ndarray, unit: Record, action: int, allies: int) -> Non
         east, north = MOVES[action - FIRST_MOVE]
         # Orders start together, so each unit's heading is plain to the others before any has moved.
         unit.order, unit.face_x, unit.face_y, unit.pace = MOVE, east, north, max(unit.pace, 1e-6)
-        unit.goal_x, unit.goal_y = unit.x + _MOVE_CELLS * east, unit.y + _MOVE_CELLS * north
+        unit.goal_x, unit.goal_y = unit.x + MOVE_CELLS * east, unit.y + MOVE_CELLS * north
     if target != unit.target or target == NOBODY:  # repeating an attack order doesn't interrupt the attack
         _break_off(unit)
         unit.target, unit.resting, unit.detour = target, 0, 0

@@ -3,17 +3,17 @@
 import numpy as np
 
 from ...jit import cached_kernel, helper, subroutine
+from ..layout import FULL_RETURN, KILL_REWARD, LOOPS_PER_STEP, WIN_REWARD
 from .chance import uniform
 from .combat import land_hits, recover, remove_dead
 from .conduct import act, give_order
 from .movement import find_neighbours, separate
 from .plan import Plan
-from .records import LOOPS_PER_STEP, NOBODY, Record
+from .records import NOBODY, Record
 from .spawn import spawn
 from .targeting import call_for_help
 from .terrain import Terrain
 
-KILL_REWARD, WIN_REWARD, FULL_RETURN = 10.0, 200.0, 20.0
 _SEPARATIONS = 3
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..units import UnitType
 
-LOOPS_PER_SECOND, LOOPS_PER_STEP = 16, 8
+LOOPS_PER_SECOND = 16
 NOBODY = -1
 MOST_NEAR = 45  # more bodies than fit round one
 IDLE, MOVE, HUNT = range(3)  # what a unit does while it has no target
