@@ -88,7 +88,7 @@ class Keeper:
         except BaseException as error:
             if self.folder and standing().step:
                 with winding_up():
-                    error.add_note(self._rescue(self.folder, standing()))
+                    error.add_note(self._rescue(self.folder, standing(), error))
             raise
         self._save(standing())
 
@@ -116,13 +116,13 @@ class Keeper:
                 self.folder.draw(self._metrics, self._title)
         self._saved_at = time.perf_counter()
 
-    def _rescue(self, folder: RunFolder, standing: Standing) -> str:
+    def _rescue(self, folder: RunFolder, standing: Standing, cause: BaseException) -> str:
         """Save, and say how things stand. A second failure must not hide the first."""
         trouble = ""
         try:
             self._save(standing)
         except (OSError, FloatingPointError, RuntimeError) as error:
-            trouble = f"Saving failed too ({error}). "
+            trouble = f"Saving failed too ({error}). " * (str(error) != str(cause))
         if not self._saved_step:
             return f"{trouble}The run has no checkpoint."
         return f"{trouble}The run is saved at step {self._saved_step:,} in {folder.path}: --resume goes on from there."
