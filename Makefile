@@ -5,8 +5,7 @@ INSTALLED := .venv/installed
 .PHONY: demo test lint package
 
 demo: $(INSTALLED)
-	rm -rf runs/demo
-	$(BIN)/pettingtimat train smacsim/3m --steps 150000 --out runs/demo
+	$(BIN)/pettingtimat train smacsim/3m --steps 150000 --out runs/demo --resume
 	$(BIN)/pettingtimat eval runs/demo
 	$(BIN)/pettingtimat watch runs/demo --gif runs/demo/battle.gif
 
