@@ -187,3 +187,18 @@ def test_a_script_with_several_calls_goes_on_in_the_one_that_was_stopped(tmp_pat
         script(lambda row: 1 / (row["step"] - stop))
     for _ in range(2):
         assert [row["lr"] for row in script()] == pytest.approx([0.004, 0.00144, 0.004, 0.002])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_same"),
+    [("\n", "\r\n \r\n", True), (",", ", ", True), ("entropy", "mine", False), ("\n128,", "\n128\n", False)],
+)
+def test_resuming_never_drops_what_is_in_an_edited_metrics_file(tmp_path, old, new, is_same):
+    pt.HAPPO(pt.TIMAT(Toy), Toy, **QUICK, out=tmp_path).learn(192)
+    file, rows = tmp_path / "metrics.csv", rows_of(tmp_path)
+    file.write_text(file.read_text().replace(old, new))
+    if is_same:
+        assert pt.HAPPO(pt.TIMAT(Toy), Toy, out=tmp_path, resume=True).metrics == rows
+    else:
+        with pytest.raises(pt.UsageError, match="has been changed near line"):
+            pt.HAPPO(pt.TIMAT(Toy), Toy, out=tmp_path, resume=True)

@@ -63,7 +63,8 @@ class Keeper:
             tensor.copy_(tensors[name])
         standing = Standing(*(counters[name] for name in Standing._fields))
         self._saved_step = standing.step
-        for row in ranks.from_first(lambda: list(read_metrics(folder.path, standing.step)) if folder else []):
+        rows = read_metrics(folder.path, standing.step, metrics.columns) if folder else ()
+        for row in ranks.from_first(lambda: list(rows)):
             metrics.add(row)
         return standing
 

@@ -3,7 +3,7 @@
 import csv
 import math
 from array import array
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -46,19 +46,27 @@ def as_line(row: Row) -> bytes:
     return ",".join(cells).encode() + b"\n"
 
 
-def read_metrics(folder: Path, step: float = math.inf) -> Iterator[Row]:
-    """The rows up to `step`. Later ones were logged after the checkpoint, and may be torn."""
+def read_metrics(folder: Path, step: float = math.inf, columns: Collection[str] | None = None) -> Iterator[Row]:
+    """The rows up to `step`; later ones were logged after the checkpoint. The file may have only these `columns`."""
     file = folder / METRICS_FILE
     if not file.exists():
         return
-    try:
-        with file.open(encoding="utf-8-sig", newline="") as lines:
-            for cells in csv.DictReader(lines):
-                if None in cells.values() or int(cells["step"]) > step:
+    with file.open(encoding="utf-8-sig", newline="") as lines:
+        reader = csv.reader(lines)
+        table = (cells for line in reader if any(cells := [cell.strip() for cell in line]))
+        try:
+            names = next(table, ["step"])
+            if "step" not in names or set(names) - set(columns or names):
+                raise ValueError("these are not the run's columns")
+            for cells in table:
+                # Only the last row can be torn.
+                if float(cells[names.index("step")]) > step or (len(cells) < len(names) and not next(table, None)):
                     return
-                yield {name: float(cell) if cell else None for name, cell in cells.items()}
-    except (KeyError, ValueError, TypeError, csv.Error) as error:
-        raise UsageError(f"{file} has been changed and can't be read: restore it, or move it away") from error
+                yield {name: float(cell) if cell else None for name, cell in zip(names, cells, strict=True)}
+        except (ValueError, IndexError, csv.Error) as error:
+            raise UsageError(
+                f"{file} has been changed near line {reader.line_num} ({error}): restore it, or move it away"
+            ) from error
 
 
 def last_row(folder: Path) -> Row:
