@@ -1,10 +1,12 @@
 """Ctrl-C, SIGTERM and SIGHUP as exceptions, so that work is saved; and the work that they must not tear."""
 
+import os
 import signal
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from .wrappers.errors import Terminated
 
@@ -29,7 +31,7 @@ def stoppable() -> Iterator[None]:
         for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
             if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
                 undo.callback(setattr, _here, "caught", None)
-                undo.callback(signal.signal, number, signal.signal(number, _catch))
+                undo.callback(signal.signal, number, signal.signal(number, partial(_catch, os.getpid())))
         try:
             yield
         except Exception as error:
@@ -59,7 +61,10 @@ def winding_up() -> Iterator[None]:
         _here.deferring -= 1
 
 
-def _catch(number: int, _: object) -> None:
+def _catch(owner: int, number: int, _: object) -> None:
+    if os.getpid() != owner:  # a child that an environment forked is no trainer
+        signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
+        return signal.raise_signal(number)
     now = time.monotonic()
     is_echo = _here.caught is not None and now - _here.caught_at < _ECHO_SECONDS
     if not is_echo:

@@ -200,6 +200,22 @@ pt.HAPPO(pt.TIMAT(Toy), Toy, batch=64, out="run", callback=wrap).learn(6400)
     assert launcher.run(run.parent, before=script)[0] == 143 and saved_step(run) == 64
 
 
+def test_a_child_that_was_forked_during_a_run_can_be_terminated_as_usual(launcher, run):
+    script = """
+import multiprocessing, time
+from toys import Toy
+def fork(row):
+    (child := multiprocessing.get_context("fork").Process(target=time.sleep, args=(100,))).start()
+    for _ in range(50):  # Python drops a signal that comes as the child starts
+        child.terminate()
+        child.join(0.2)
+    child.kill()
+    assert child.exitcode == -15
+pt.HAPPO(pt.TIMAT(Toy), Toy, batch=64, callback=fork).learn(64)
+"""
+    assert launcher.run(run.parent, before=script)[0] == 0
+
+
 def test_a_programs_own_signal_handlers_are_left_alone_and_ours_are_taken_away():
     caught, usual = [], [signal.getsignal(number) for number in signal.valid_signals()]
     before = signal.signal(signal.SIGTERM, lambda number, _: caught.append(number))
