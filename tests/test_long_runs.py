@@ -6,6 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from support import QUICK
 from toys import Churn, Noisy
 
@@ -36,6 +37,15 @@ def test_a_row_of_metrics_is_all_that_a_run_keeps(tmp_path, env, request):
         settings = QUICK | kept | {"epochs": 1, "evals": 5, "eval_episodes": 1, "teams": "all"}
         pt.HAPPO(pt.TIMAT(env, width=8), env, **settings).learn(64 * 50)
     assert (sizes[1] - sizes[0]) / 30 < 1000  # bytes a row; a rollout has tens of thousands
+
+
+def test_the_plots_of_earlier_checkpoints_are_freed(tmp_path):
+    def count(row):
+        figures.append(sum(type(each) is Figure for each in gc.get_objects()))
+
+    figures = []
+    pt.HAPPO(pt.TIMAT(Noisy, width=8), Noisy, **QUICK, out=tmp_path, save_seconds=0, callback=count).learn(64 * 4)
+    assert figures == figures[:1] * 4
 
 
 @pytest.mark.parametrize("seed", range(3))

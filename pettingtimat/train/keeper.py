@@ -1,5 +1,6 @@
 """When a run is saved, and how it is taken up again. Only the first rank has the folder."""
 
+import gc
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -106,8 +107,9 @@ class Keeper:
                 self.folder.write_best(self.policy, merit(row), step)
 
     def save_every(self, seconds: float, standing: Standing) -> None:
-        if time.perf_counter() - self._saved_at >= seconds:
+        if self.folder and time.perf_counter() - self._saved_at >= seconds:
             self._save(standing)
+            gc.collect()  # a plot is megabytes of reference cycles, and Python would let dozens pile up
 
     def _save(self, standing: Standing) -> None:
         if self.folder:
