@@ -67,12 +67,12 @@ def collect(
     with watching(chosen.env_timeout):
         task = policy.fitted(env, chosen.teams) if policy else Task.of(env).split(chosen.teams)
         task.refuse_rivals()
-    name = _name(player, chosen)
-    description = describe(task.roster, task.origin, task.storable_recipe, name)
-    with stoppable(), watching(chosen.env_timeout), writing(path, description, resume=resume) as writer:
-        if writer.episodes < chosen.episodes:
-            bar = ProgressBar(f"{task.recipe or 'collecting'}: {name}", writer.episodes / chosen.episodes, progress)
-            _record(player, task, chosen, writer, bar)
+        name = _name(player, chosen)
+        description = describe(task.roster, task.origin, task.storable_recipe, name)
+        with stoppable(), writing(path, description, resume=resume) as writer:
+            if writer.episodes < chosen.episodes:
+                bar = ProgressBar(f"{task.recipe or 'collecting'}: {name}", writer.episodes / chosen.episodes, progress)
+                _record(player, task, chosen, writer, bar)
     index = open_store(path).index
     return Collection(path, name, len(index.lengths), index.mean_return(), index.win_rate())
 

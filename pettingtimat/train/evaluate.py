@@ -38,8 +38,6 @@ def evaluate(
     """Play exactly `episodes` episodes. `settings` are those of `EvalSettings`."""
     policy = as_policy(policy)
     chosen = EvalSettings.of({"episodes": episodes, "team_reward": policy.team_reward, **settings})
-    with watching(chosen.env_timeout):
-        task = policy.fitted(env, chosen.teams)
     rules: dict[str, Any] = {"sum_rewards": chosen.team_reward == "sum", "max_steps": chosen.max_steps}
 
     def play(player: Player) -> None:
@@ -49,14 +47,15 @@ def evaluate(
             owed -= player.tally.add(step, owed > 0)
             player.actor.forget(step.left)
 
-    with (
-        watching(chosen.env_timeout),
-        own_streams(chosen.seed, "evaluate"),
-        closing(task.batch(chosen.envs, chosen.episodes, chosen.workers, training=False, **rules)) as envs,
-    ):
-        seeds = [derive(chosen.seed, purpose, count=envs.size) for purpose in ("evaluate", "evaluation actions")]
-        crew = Crew(policy, envs, np.stack(seeds), chosen.threads or usual_threads())
-        crew.play(play)
+    with watching(chosen.env_timeout):
+        task = policy.fitted(env, chosen.teams)
+        with (
+            own_streams(chosen.seed, "evaluate"),
+            closing(task.batch(chosen.envs, chosen.episodes, chosen.workers, training=False, **rules)) as envs,
+        ):
+            seeds = [derive(chosen.seed, purpose, count=envs.size) for purpose in ("evaluate", "evaluation actions")]
+            crew = Crew(policy, envs, np.stack(seeds), chosen.threads or usual_threads())
+            crew.play(play)
     crew.count_episodes(in_all_ranks=False)
     summary: dict[str, Any] = crew.tally.take(chosen.max_steps)
     names = task.roster.team_names()

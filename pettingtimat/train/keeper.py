@@ -102,9 +102,9 @@ class Keeper:
         return row
 
     def keep_if_best(self, row: Row, step: int) -> None:
-        if self.folder and merit(row) and merit(row) >= self.folder.best:
+        if self.folder and (earned := merit(row)) and earned >= self.folder.best:
             with uninterrupted():
-                self.folder.write_best(self.policy, merit(row), step)
+                self.folder.write_best(self.policy, earned, step)
 
     def save_every(self, seconds: float, standing: Standing) -> None:
         if self.folder and time.perf_counter() - self._saved_at >= seconds:
@@ -117,7 +117,7 @@ class Keeper:
                 self.folder.write_checkpoint(self.policy, self._tensors(), standing._asdict() | self._marks)
                 self._saved_step = standing.step
                 self.folder.draw(self._metrics, self._title)
-        self._saved_at = time.perf_counter()
+            self._saved_at = time.perf_counter()
 
     def _rescue(self, folder: RunFolder, standing: Standing, cause: BaseException) -> str:
         """Save, and say how things stand. A second failure must not hide the first."""
